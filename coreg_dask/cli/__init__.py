@@ -1,0 +1,22 @@
+"""The `coreg-dask` command. Each subcommand imports the library inside its body, to keep `--help` quick."""
+
+from typing import Any
+
+import click
+
+from coreg_dask.cli import studies
+from coreg_dask.errors import CoregError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (CoregError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands, commands=[*studies.COMMANDS])
+@click.version_option(package_name="coreg-dask")
+def main() -> None:
+    """Find the voxels and SNPs that predict a phenotype and move together, and test them by resampling."""

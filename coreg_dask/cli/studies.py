@@ -1,0 +1,5 @@
+"""Commands that make and describe studies."""
+
+import click
+
+COMMANDS: list[click.Command] = []
