@@ -1,0 +1,1 @@
+"""One small module per input format. All of them yield `block.Block`."""

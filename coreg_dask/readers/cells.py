@@ -1,0 +1,140 @@
+"""From the text of a cell to a number, a label or a missing value."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from coreg_dask.errors import InputError
+
+MISSING = frozenset(
+    {"", ".", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "null", "<na>", "\\n"}
+    | {"#n/a", "#na", "#nv", "#null!", "#div/0!", "#value!", "#num!", "#ref!"}
+)
+# Among numbers these mean "no value". Among words they may be levels: a medication of "none", a test result of "-".
+MISSING_AMONG_NUMBERS = frozenset(
+    {"-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "?", "none", "missing", "unknown", "nd", "n.d.", "not available"}
+)
+_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.ASCII | re.IGNORECASE)
+_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+_GROUPERS = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{THIN SPACE}\N{NARROW NO-BREAK SPACE}"
+_GROUPED = {
+    mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{other}{_GROUPERS}])\d{{3}}(\1\d{{3}})*([{mark}]\d*)?")
+    for mark, other in (".,", ",.")
+}
+
+
+def _number(cell: str, mark: str) -> float | None:
+    """The cell's value if `mark` is its decimal mark, or None."""
+    cell = cell.replace("\N{MINUS SIGN}", "-")
+    if grouped := _GROUPED[mark].fullmatch(cell):
+        cell = cell.replace(grouped[1], "")
+    elif mark == "," and "." in cell:
+        return None
+    cell = cell.replace(mark, ".")
+    return float(cell) if _PLAIN.fullmatch(cell) else None
+
+
+def is_number(cell: str) -> bool:
+    return _number(cell, ".") is not None or _number(cell, ",") is not None
+
+
+def decimal_marks(cells: Iterable[str]) -> frozenset[str]:
+    """The decimal marks that the cells prove to be in use: 0,5 proves the comma, and 1,234 proves nothing."""
+    marks = set()
+    for cell in cells:
+        if ("." in cell and "." not in marks) or ("," in cell and "," not in marks):
+            readings = [mark for mark in ".," if _number(cell, mark) is not None]
+            if len(readings) == 1 and readings[0] in cell:
+                marks.add(readings[0])
+    return frozenset(marks)
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How a file writes its values: the marks seen in it, the mark that the user stated, and codes for missing."""
+
+    marks: frozenset[str] = frozenset()
+    stated: str | None = None
+    codes: tuple[str, ...] = ()
+
+    def value(self, cell: str) -> float | None:
+        """Return the cell's number, NaN if it is missing, or None if it is a word. Doubt raises ValueError."""
+        if cell.lower() in MISSING or cell in self.codes:
+            return math.nan
+        number = self._number(cell)
+        if number is not None and math.isinf(number):
+            raise ValueError("is infinite. Correct it, or leave the cell empty")
+        return math.nan if number in self.numeric_codes() else number
+
+    def numeric_codes(self) -> list[float]:
+        return [float(code) for code in self.codes if _PLAIN.fullmatch(code)]
+
+    def _number(self, cell: str) -> float | None:
+        if doubtful := _EITHER_WAY.fullmatch(cell):
+            if self.stated:
+                return _number(cell, self.stated)
+            if (doubtful[1] == ",") != (self.marks == {","}):
+                raise ValueError("may hold a decimal mark or a thousands separator. Give --decimal . or --decimal ,")
+            return _number(cell, doubtful[1])
+        number = _number(cell, ".")
+        return _number(cell, ",") if number is None else number
+
+
+def typed_column(cells: Sequence[str], notation: Notation, place: Callable[[int], str]) -> np.ndarray:
+    """Return float64 if every cell is a number or missing, and else text with NaN for missing."""
+    codes, distinct = pd.factorize(np.array(cells, dtype=object))
+    words = [cell for cell in distinct if cell.lower() not in MISSING and not is_number(cell)]
+    if (2 * len(words) > len(distinct) and not _only_missing(words, notation)) or _are_labels(distinct):
+        absent = [cell.lower() in MISSING or cell in notation.codes for cell in distinct]
+        return np.where(absent, np.nan, distinct)[codes]
+    notation = replace(notation, marks=decimal_marks(distinct) or notation.marks)
+    values = []
+    for cell in distinct:
+        try:
+            values.append(notation.value(cell))
+        except ValueError as error:
+            raise InputError(f"{place(list(cells).index(cell))}: {cell!r} {error}") from error
+    if _only_missing(words, notation) and (not words or any(map(is_number, distinct))):
+        return np.array(values, dtype=np.float64)[codes]
+    return np.array([_as_text(cell, value) for cell, value in zip(distinct, values, strict=True)], object)[codes]
+
+
+def _only_missing(words: Iterable[str], notation: Notation) -> bool:
+    return all(word.lower() in MISSING_AMONG_NUMBERS or word in notation.codes for word in words)
+
+
+def _are_labels(distinct: Iterable[str]) -> bool:
+    """Say whether different runs of digits, such as 01 and 1 or two long barcodes, would become one number."""
+    digits = [cell for cell in distinct if cell.isascii() and cell.isdigit()]
+    return len(set(map(float, digits))) < len(digits)
+
+
+def _as_text(cell: str, value: float | None) -> str | float:
+    """Beside a stray word, numbers stay text, but are spelled so that `float` reads them."""
+    if value is not None and math.isnan(value):
+        return math.nan
+    return cell if value is None or (_PLAIN.fullmatch(cell) and float(cell) == value) else repr(value)
+
+
+def typed_frame(frame: pd.DataFrame) -> pd.DataFrame:
+    """Make each column of a table in memory float64 or text. Categorical columns become text, whatever they hold."""
+    return pd.DataFrame({name: _typed_series(frame[name]) for name in frame}, index=frame.index)
+
+
+def _typed_series(column: pd.Series) -> np.ndarray:
+    def place(row: int) -> str:
+        return f"In samples, subject {column.index[row]!r}, column {column.name!r}"
+
+    if column.dtype.kind in "bf" or (column.dtype.kind in "iu" and not (column.abs() > 2**53).any()):
+        values = column.to_numpy(np.float64, na_value=np.nan)
+        if np.isinf(values).any():
+            raise InputError(f"{place(int(np.isinf(values).argmax()))}: the value is infinite. Use NaN for missing.")
+        return values
+    cells = ["" if absent else str(cell).strip() for cell, absent in zip(column, column.isna(), strict=True)]
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return np.array([cell or np.nan for cell in cells], dtype=object)
+    return typed_column(cells, Notation(), place)

@@ -1,0 +1,74 @@
+"""What is known of a view apart from its values."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
+from typing import Any, Self
+
+import pandas as pd
+import zarr
+
+from coreg_dask.errors import InputError, StoreError
+from coreg_dask.store.checked import read_frame, write_frame
+
+KINDS = ("image", "surface", "genotypes", "table")
+_VIEW_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+
+
+def check_view_names(names: Iterable[str]) -> None:
+    """View names become file names, on file systems that may ignore letter case."""
+    seen = set()
+    for name in names:
+        if not isinstance(name, str) or not _VIEW_NAME.fullmatch(name):
+            raise InputError(
+                f"{name!r} cannot name a view. Use up to 64 letters, digits, '_' and '-', with neither sign first."
+            )
+        if name.lower() in seen:
+            raise InputError(f"Two views are named {name!r}, letter case aside. Give each its own name.")
+        seen.add(name.lower())
+    if not seen:
+        raise InputError("A study needs at least one view: images, genotypes or a table.")
+
+
+class ViewMeta:
+    """A view's kind and width, its features, its grid, and the count of features dropped for each reason.
+
+    The geometry of a volume has `format` ("nifti1", "nifti2", "analyze" or "mgh"), `shape`, `affine`,
+    `handedness_known`, `mni` and `space_code`. Genotypes and tables have an empty geometry.
+    """
+
+    def __init__(
+        self,
+        kind: str,
+        width: int,
+        features: pd.DataFrame | Callable[[], pd.DataFrame],
+        geometry: dict[str, Any] | None = None,
+        dropped: dict[str, int] | None = None,
+    ) -> None:
+        self.kind = kind
+        self.width = width
+        self.geometry = geometry or {}
+        self.dropped = dropped or {}
+        self._features = features
+
+    @cached_property
+    def features(self) -> pd.DataFrame:
+        """One row per feature, in the view's order, indexed by its unique name."""
+        return self._features if isinstance(self._features, pd.DataFrame) else self._features()
+
+    def write(self, group: zarr.Group) -> None:
+        write_frame(group, "features", self.features)
+        group.update_attributes(
+            {"kind": self.kind, "width": self.width, "geometry": self.geometry, "dropped": self.dropped}
+        )
+
+    @classmethod
+    def read(cls, group: zarr.Group) -> Self:
+        stored: dict[str, Any] = group.attrs.asdict()
+        if not {"kind", "width", "geometry", "dropped"} <= stored.keys():
+            raise StoreError(f"The description of a view in {group.store}/{group.path} is incomplete.")
+        features = partial(read_frame, group, "features")
+        return cls(stored["kind"], stored["width"], features, stored["geometry"], stored["dropped"])
+
+    def __repr__(self) -> str:
+        return f"ViewMeta(kind={self.kind!r}, width={self.width})"

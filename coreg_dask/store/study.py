@@ -1,0 +1,179 @@
+"""A study: views of the same subjects, and their phenotypes, in memory or in a Zarr store."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from coreg_dask.errors import InputError, StoreError
+from coreg_dask.store import arrays, summary
+from coreg_dask.store.addresses import Address, exists, is_occupied, resolve
+from coreg_dask.store.checked import member, open_group, read_frame
+from coreg_dask.store.fingerprint import Fingerprint
+from coreg_dask.store.meta import ViewMeta, check_view_names
+from coreg_dask.store.source import ArraySource, StoredSource, ViewSource
+from coreg_dask.store.writer import FORMAT_VERSION, MANIFEST, new_study
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+class Study:
+    """Make one with `ingest`, `open_study` or `Study.from_arrays`.
+
+    Attributes
+    ----------
+    samples : the phenotypes, indexed by subject ID as text; each column is float64 or text, and missing is NaN
+    meta : each view's `ViewMeta`, in the views' order
+    left_out : the `subject` and `reason` of everyone who was in an input and is not in the study
+    notes : what was decided while the inputs were read
+    address : the absolute path or URL, or None in memory
+    """
+
+    def __init__(
+        self,
+        samples: pd.DataFrame,
+        meta: dict[str, ViewMeta],
+        sources: Mapping[str, ViewSource],
+        left_out: pd.DataFrame,
+        *,
+        notes: Sequence[str] = (),
+        address: str | None = None,
+        fingerprint: str | None = None,
+    ) -> None:
+        self.samples = samples
+        self.meta = meta
+        self.left_out = left_out
+        self.notes = list(notes)
+        self.address = address
+        self._sources = sources
+        self._fingerprint = fingerprint
+
+    @classmethod
+    def from_arrays(
+        cls,
+        views: Mapping[str, np.ndarray | pd.DataFrame],
+        samples: pd.DataFrame,
+        *,
+        kinds: Mapping[str, str] | None = None,
+        features: Mapping[str, pd.DataFrame] | None = None,
+    ) -> Study:
+        """Make a study in memory. The arrays are shared where possible, so do not change them afterwards.
+
+        Parameters
+        ----------
+        views : matrices of shape (subjects, features), with rows in the order of `samples`. A DataFrame keeps its
+            column names, and is matched by its index if that holds IDs.
+        samples : the phenotypes, indexed by subject ID
+        kinds : a view's kind. By default one of only 0, 1, 2 and missing is "genotypes", and any other a "table".
+        features : a view's feature metadata, one row per feature, such as `chromosome` and `position`
+        """
+        kinds, features = kinds or {}, features or {}
+        check_view_names(views)
+        if unknown := (kinds.keys() | features.keys()) - views.keys():
+            raise InputError(f"There is no view {min(unknown)!r}. The views are {', '.join(views)}.")
+        table = arrays.sample_table(samples, views)
+        meta, matrices = {}, {}
+        reasons: dict[str, str] = {}
+        for name, view in views.items():
+            kind, values = arrays.classify(name, arrays.view_values(name, view, table.index), kinds.get(name))
+            meta[name], matrices[name] = arrays.view_meta(name, view, kind, values.shape[1], features.get(name)), values
+            reasons |= lacking_reasons(name, table.index[arrays.lacking_subjects(values)])
+        kept = kept_subjects(table.index, reasons)
+        sources = {name: ArraySource(values if kept.all() else values[kept]) for name, values in matrices.items()}
+        return cls(table[kept], meta, sources, left_out_table(reasons))
+
+    def source(self, name: str) -> ViewSource:
+        """Return a view's values as the solver reads them."""
+        if name not in self._sources:
+            raise InputError(f"The study has no view {name!r}. Its views are {', '.join(self.meta)}.")
+        return self._sources[name]
+
+    @cached_property
+    def views(self) -> dict[str, xr.DataArray]:
+        """Each view as a lazy array with dimensions (sample, feature): values as given, and NaN where missing."""
+        from coreg_dask.store.labelled import labelled_view
+
+        subjects = self.samples.index
+        return {name: labelled_view(name, self.source(name), subjects, self.meta[name].features) for name in self.meta}
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of the views and of the subjects' order. It does not cover the phenotypes."""
+        if self._fingerprint is None:
+            digest = Fingerprint(self.samples.index)
+            for name, source in self._sources.items():
+                digest.add_view(name, self.meta[name], source.dtype)
+                for _, block in source.blocks():
+                    digest.add_block(block)
+            self._fingerprint = digest.hexdigest()
+        return self._fingerprint
+
+    def save(self, address: Address) -> Study:
+        """Write the study to a new store, and return it as opened from there."""
+        with new_study(resolve(address), self.samples, self.left_out, self.notes) as writer:
+            for name, source in self._sources.items():
+                writer.add_view(name, self.meta[name], source.dtype, (block for _, block in source.blocks()))
+        return open_study(address)
+
+    def describe(self) -> str:
+        """Say what the study holds, and who and what was left out."""
+        return summary.as_text(self)
+
+    def __repr__(self) -> str:
+        views = ", ".join(f"{name} ({meta.width:,})" for name, meta in self.meta.items())
+        return f"<{summary.headline(self)}: {views}>"
+
+    def _repr_html_(self) -> str:
+        return summary.as_html(self)
+
+
+def lacking_reasons(view: str, subjects: pd.Index) -> dict[str, str]:
+    return dict.fromkeys(subjects, f"missing most of view {view}")
+
+
+def kept_subjects(subjects: pd.Index, reasons: Mapping[str, str]) -> np.ndarray:
+    kept = ~subjects.isin(list(reasons))
+    if not kept.any():
+        raise InputError(f"No subject is left: each is {' or '.join(dict.fromkeys(reasons[s] for s in subjects))}.")
+    return kept
+
+
+def left_out_table(reasons: Mapping[str, str]) -> pd.DataFrame:
+    return pd.DataFrame({"subject": list(reasons), "reason": list(reasons.values())}, dtype=str)
+
+
+def open_study(address: Address) -> Study:
+    """Open the study at a path or URL. No values are read, and nothing is created."""
+    where = resolve(address)
+    if not exists(f"{where}/zarr.json"):
+        state = "is not a study, or its ingest did not finish" if is_occupied(where) else "does not exist or is empty"
+        raise StoreError(f"{where} {state}. Make a study with `coreg-dask ingest`.")
+    root = open_group(where)
+    manifest: Any = root.attrs.get(MANIFEST)
+    if manifest is None:
+        raise StoreError(f"{where} is a Zarr store but not a study, or its ingest did not finish.")
+    if manifest["version"] != FORMAT_VERSION:
+        raise StoreError(
+            f"{where} has study format {manifest['version']}, and this coreg-dask reads format {FORMAT_VERSION}. "
+            "Upgrade coreg-dask, or ingest the files again."
+        )
+    groups = {name: member(root, f"views/{name}") for name in manifest["views"]}
+    return Study(
+        read_frame(root, f"tables/{manifest['samples']}"),
+        {name: ViewMeta.read(group) for name, group in groups.items()},
+        {name: _stored_source(where, name, member(group, "values")) for name, group in groups.items()},
+        read_frame(root, "tables/left_out"),
+        notes=manifest["notes"] + manifest["phenotype_notes"],
+        address=where,
+        fingerprint=manifest["fingerprint"],
+    )
+
+
+def _stored_source(address: str, name: str, values: Any) -> StoredSource:
+    width, subjects = values.shape
+    return StoredSource(address, name, subjects, width, np.dtype(values.dtype.name), values.chunks[0])

@@ -1,0 +1,135 @@
+"""Writing a study. Its root `zarr.json` comes last, so an interrupted write leaves nothing that opens."""
+
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import zarr
+
+from coreg_dask.errors import StoreError
+from coreg_dask.readers.missing import MISSING_CALL
+from coreg_dask.store.addresses import filesystem, is_occupied, is_url
+from coreg_dask.store.checked import create_array, open_group, write_array, write_frame
+from coreg_dask.store.fingerprint import Fingerprint
+from coreg_dask.store.meta import ViewMeta
+from coreg_dask.store.source import features_per_block
+
+MANIFEST = "coreg_dask_study"
+FORMAT_VERSION = 1
+
+
+def require_vacant(address: str) -> None:
+    if is_occupied(address):
+        raise StoreError(f"{address} already exists, and nothing is overwritten. Remove it, or choose another name.")
+
+
+class StudyWriter:
+    """Adds views to a study that `new_study` is about to commit."""
+
+    def __init__(self, address: str, subjects: pd.Index) -> None:
+        self._group = open_group(f"{address}/views", "w-")
+        self._subjects = subjects
+        self.fingerprint = Fingerprint(subjects)
+        self.views: list[str] = []
+
+    def add_view(self, name: str, meta: ViewMeta, dtype: np.dtype, blocks: Iterable[np.ndarray]) -> None:
+        """Store a view, given as consecutive blocks of shape (features, subjects) and of any length."""
+        subjects = len(self._subjects)
+        step = features_per_block(subjects, meta.width)
+        group = self._group.create_group(name)
+        meta.write(group)
+        write_array(group, "feature", meta.features.index.to_numpy(), ["feature"])
+        write_array(group, "sample", self._subjects.to_numpy(), ["sample"])
+        values = create_array(
+            group,
+            "values",
+            shape=(meta.width, subjects),
+            dtype=dtype,
+            chunks=(step, subjects),
+            dimensions=("feature", "sample"),
+            attributes={"_FillValue": MISSING_CALL} if dtype == np.int8 else None,
+        )
+        self.fingerprint.add_view(name, meta, dtype)
+        chunks = _rechunked(blocks, np.empty((step, subjects), dtype))
+        for start, chunk in zip(range(0, meta.width, step), chunks, strict=True):
+            values[start : start + len(chunk)] = chunk
+            self.fingerprint.add_block(chunk)
+        self.views.append(name)
+
+
+def _rechunked(blocks: Iterable[np.ndarray], chunk: np.ndarray) -> Iterator[np.ndarray]:
+    """Pour blocks into one buffer, and yield it each time it is full."""
+    filled = 0
+    for block in blocks:
+        while len(block):
+            count = min(len(block), len(chunk) - filled)
+            chunk[filled : filled + count], block = block[:count], block[count:]
+            filled = (filled + count) % len(chunk)
+            if not filled:
+                yield chunk
+    if filled:
+        yield chunk[:filled]
+
+
+@contextmanager
+def new_study(
+    address: str,
+    samples: pd.DataFrame,
+    left_out: pd.DataFrame,
+    notes: Sequence[str] = (),
+    phenotype_notes: Sequence[str] = (),
+) -> Iterator[StudyWriter]:
+    """Yield a writer, and commit the study if the block ends well. Otherwise remove what was written."""
+    require_vacant(address)
+    with _staged(address) as staging:
+        writer = StudyWriter(staging, samples.index)
+        yield writer
+        tables = open_group(f"{staging}/tables", "w-")
+        write_frame(tables, "left_out", left_out)
+        manifest = {
+            "version": FORMAT_VERSION,
+            "views": writer.views,
+            "fingerprint": writer.fingerprint.hexdigest(),
+            "notes": list(notes),
+            **_write_samples(tables, samples, phenotype_notes),
+        }
+        open_group(staging, "w-").update_attributes({MANIFEST: manifest})
+
+
+@contextmanager
+def _staged(address: str) -> Iterator[str]:
+    """A local study is written beside its place and renamed. Object stores cannot rename, and are written in place."""
+    staging = address if is_url(address) else f"{address}.partial-{uuid.uuid4().hex[:8]}"
+    try:
+        yield staging
+        if staging != address:
+            require_vacant(address)
+            Path(staging).rename(address)
+    except BaseException:
+        _remove(staging)
+        raise
+
+
+def _remove(address: str) -> None:
+    fs, path = filesystem(address)
+    with suppress(OSError):
+        fs.rm(path, recursive=True)
+
+
+def _write_samples(tables: zarr.Group, samples: pd.DataFrame, notes: Sequence[str]) -> dict[str, Any]:
+    name = f"samples-{uuid.uuid4().hex[:8]}"
+    write_frame(tables, name, samples)
+    return {"samples": name, "phenotype_notes": list(notes)}
+
+
+def replace_samples(address: str, samples: pd.DataFrame, notes: Sequence[str]) -> None:
+    """Write new phenotypes beside the old ones, and switch to them in one write of the manifest."""
+    root = open_group(address, "r+")
+    manifest: Any = root.attrs[MANIFEST]
+    written = _write_samples(open_group(f"{address}/tables", "r+"), samples, notes)
+    root.update_attributes({MANIFEST: manifest | written})
+    _remove(f"{address}/tables/{manifest['samples']}")
