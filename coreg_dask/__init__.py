@@ -12,6 +12,7 @@ _HOMES = {
     "Study": "store.study",
     "open_study": "store.study",
     "ingest": "ingestion",
+    "replace_phenotypes": "ingestion",
 }
 __all__ = sorted(_HOMES)
 

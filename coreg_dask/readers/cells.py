@@ -48,7 +48,7 @@ def decimal_marks(cells: Iterable[str]) -> frozenset[str]:
     for cell in cells:
         if ("." in cell and "." not in marks) or ("," in cell and "," not in marks):
             readings = [mark for mark in ".," if _number(cell, mark) is not None]
-            if len(readings) == 1 and readings[0] in cell:
+            if len(readings) == 1:
                 marks.add(readings[0])
     return frozenset(marks)
 
@@ -70,6 +70,23 @@ class Notation:
             raise ValueError("is infinite. Correct it, or leave the cell empty")
         return math.nan if number in self.numeric_codes() else number
 
+    def measurement(self, cell: str) -> float:
+        """As `value`, in a column that has to hold numbers."""
+        value = math.nan if cell.lower() in MISSING_AMONG_NUMBERS else self.value(cell)
+        if value is None:
+            raise ValueError("is not a number. Correct it, remove the column, or declare it with --missing")
+        return value
+
+    def plain_numbers(self, cells: list[str]) -> np.ndarray | None:
+        """Convert a row in one step if nothing in it needs a closer look."""
+        if self.codes or "," in (*self.marks, self.stated) or "_" in "".join(cells):
+            return None
+        try:
+            values = np.array([math.nan if cell in ("", "NA") else float(cell) for cell in cells])
+        except ValueError:
+            return None
+        return None if np.isinf(values).any() else values
+
     def numeric_codes(self) -> list[float]:
         return [float(code) for code in self.codes if _PLAIN.fullmatch(code)]
 
@@ -78,7 +95,9 @@ class Notation:
             if self.stated:
                 return _number(cell, self.stated)
             if (doubtful[1] == ",") != (self.marks == {","}):
-                raise ValueError("may hold a decimal mark or a thousands separator. Give --decimal . or --decimal ,")
+                raise ValueError(
+                    "may hold a decimal mark or a thousands separator. Give --decimal '.' or --decimal ','"
+                )
             return _number(cell, doubtful[1])
         number = _number(cell, ".")
         return _number(cell, ",") if number is None else number
@@ -87,24 +106,20 @@ class Notation:
 def typed_column(cells: Sequence[str], notation: Notation, place: Callable[[int], str]) -> np.ndarray:
     """Return float64 if every cell is a number or missing, and else text with NaN for missing."""
     codes, distinct = pd.factorize(np.array(cells, dtype=object))
-    words = [cell for cell in distinct if cell.lower() not in MISSING and not is_number(cell)]
-    if (2 * len(words) > len(distinct) and not _only_missing(words, notation)) or _are_labels(distinct):
-        absent = [cell.lower() in MISSING or cell in notation.codes for cell in distinct]
-        return np.where(absent, np.nan, distinct)[codes]
-    notation = replace(notation, marks=decimal_marks(distinct) or notation.marks)
+    filled = [cell for cell in distinct if cell.lower() not in MISSING and cell not in notation.codes]
+    numbers = [cell for cell in filled if is_number(cell)]
+    words = set(filled).difference(numbers)
+    notation = replace(notation, marks=decimal_marks(numbers) or notation.marks)
+    if _are_labels(numbers) or (words and not numbers) or any(w.lower() not in MISSING_AMONG_NUMBERS for w in words):
+        spelled = {cell: _as_text(cell, notation) if len(words) <= len(numbers) else cell for cell in filled}
+        return np.array([spelled.get(cell, math.nan) for cell in distinct], dtype=object)[codes]
     values = []
     for cell in distinct:
         try:
-            values.append(notation.value(cell))
+            values.append(notation.measurement(cell))
         except ValueError as error:
-            raise InputError(f"{place(list(cells).index(cell))}: {cell!r} {error}") from error
-    if _only_missing(words, notation) and (not words or any(map(is_number, distinct))):
-        return np.array(values, dtype=np.float64)[codes]
-    return np.array([_as_text(cell, value) for cell, value in zip(distinct, values, strict=True)], object)[codes]
-
-
-def _only_missing(words: Iterable[str], notation: Notation) -> bool:
-    return all(word.lower() in MISSING_AMONG_NUMBERS or word in notation.codes for word in words)
+            raise InputError(f"{place(list(cells).index(cell))}: {cell!r} {error}.") from error
+    return np.array(values, dtype=np.float64)[codes]
 
 
 def _are_labels(distinct: Iterable[str]) -> bool:
@@ -113,11 +128,15 @@ def _are_labels(distinct: Iterable[str]) -> bool:
     return len(set(map(float, digits))) < len(digits)
 
 
-def _as_text(cell: str, value: float | None) -> str | float:
+def _as_text(cell: str, notation: Notation) -> str | float:
     """Beside a stray word, numbers stay text, but are spelled so that `float` reads them."""
-    if value is not None and math.isnan(value):
-        return math.nan
-    return cell if value is None or (_PLAIN.fullmatch(cell) and float(cell) == value) else repr(value)
+    try:
+        value = notation.value(cell)
+    except ValueError:
+        return cell
+    if value is None or (_PLAIN.fullmatch(cell) and float(cell) == value):
+        return cell
+    return value if math.isnan(value) else repr(value)
 
 
 def typed_frame(frame: pd.DataFrame) -> pd.DataFrame:

@@ -42,6 +42,10 @@ class _CheckedStore(WrapperStore[Store]):
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
         return self._verified(key, await self._store.get(key, prototype, byte_range))
 
+    def get_sync(self, key: str, **options: Any) -> Any:
+        store: Any = self._store  # Only later versions of Zarr have this second way to read.
+        return self._verified(key, store.get_sync(key, **options))
+
     def _verified(self, key: str, buffer: Any) -> Any:
         if _CHUNK_KEY.search(key):
             verify_chunk(None if buffer is None else buffer.as_numpy_array(), f"{self.address}/{key}")

@@ -1,0 +1,189 @@
+"""Ingest: match subjects, read each view once onto scratch disk, decide what to keep, and write the study."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import pandas as pd
+
+from coreg_dask.errors import InputError
+from coreg_dask.ingestion import limits
+from coreg_dask.ingestion.filters import UNMASKED_IMAGES, Filter, Verdict, judge
+from coreg_dask.ingestion.inputs import File, image_reader, per_image_view
+from coreg_dask.ingestion.matching import Match, match_subjects
+from coreg_dask.ingestion.phenotypes import sample_table, table_options
+from coreg_dask.ingestion.spool import Spool
+from coreg_dask.progress import progress_bar
+from coreg_dask.readers.block import Budget, Reader, Stream
+from coreg_dask.readers.genotypes import GenotypeReader
+from coreg_dask.readers.missing import as_calls_if_whole, lacking_most, with_nan
+from coreg_dask.readers.subject_tables import SubjectTable
+from coreg_dask.store.addresses import Address, is_url, resolve
+from coreg_dask.store.meta import ViewMeta, check_view_names
+from coreg_dask.store.study import Study, kept_subjects, lacking_reasons, left_out_table, open_study
+from coreg_dask.store.writer import StudyWriter, new_study, require_vacant
+
+_SLABS_IN_BUDGET = 16
+
+
+def ingest(
+    study: Address,
+    phenotypes: File,
+    *,
+    images: Mapping[str, File] | None = None,
+    genotypes: Mapping[str, File | Sequence[File]] | None = None,
+    tables: Mapping[str, File] | None = None,
+    id_column: str | None = None,
+    match_ids: str | None = None,
+    image_ids: File | Mapping[str, File] | None = None,
+    mask: File | Mapping[str, File] | None = None,
+    resample_mask: bool = False,
+    maf: float = 0.0,
+    max_missing: float = 1.0,
+    hard_calls: bool = False,
+    missing: str | Iterable[object] = (),
+    decimal: str | None = None,
+    encoding: str | None = None,
+    memory: int | str = "256MB",
+    threads: int | None = None,
+    scratch: File | None = None,
+    progress: bool = True,
+) -> Study:
+    """Make a study from files, and return it. It holds the subjects who are in every input, in the phenotypes' order.
+
+    Parameters
+    ----------
+    study : the path or URL of the new store
+    phenotypes : a table with a row for each subject, or a .fam or .psam file
+    images : for each view, a pattern such as "maps/{id}_con.nii.gz", "column:NAME" for a phenotype column of paths,
+        or one 4D file whose subjects `image_ids` lists
+    genotypes : for each view, a file, a pattern such as "chr{chr}.pgen", or a list of them
+    tables : for each view, a numeric table with a row for each subject
+    id_column : the phenotypes' ID column, and that of any other table that has it
+    match_ids : "loose" ignores leading zeros, a "sub-" prefix and letter case; "exact" takes such IDs for other people
+    mask : the points to keep. Without one, those that vary and are missing in at most 1% of subjects are kept.
+    resample_mask : accept a mask on another grid of the same space
+    maf, max_missing : drop variants with a lower minor allele frequency, or a higher share of missing calls
+    hard_calls : read the calls of files that hold dosages too
+    missing, decimal, encoding : further codes for a missing value, the decimal mark, and the encoding of text tables
+    memory, threads : how much memory the values being read may take, and how many threads read them
+    scratch : the folder for temporary files; by default the one that the study goes in
+    """
+    address, budget = resolve(study), limits.budget(memory, threads)
+    images, genotypes, tables = images or {}, genotypes or {}, tables or {}
+    check_view_names([*images, *genotypes, *tables])
+    require_vacant(address)
+    masks, lists = per_image_view("--mask", mask, images), per_image_view("--image-ids", image_ids, images)
+    filters = dict.fromkeys(genotypes, _variant_filter(maf, max_missing, bool(genotypes)))
+    filters |= dict.fromkeys(images.keys() - masks.keys(), UNMASKED_IMAGES)
+
+    options = table_options(id_column, missing, decimal, encoding)
+    table = SubjectTable(phenotypes, options, require_id=True)
+    readers: dict[str, Reader] = {}
+    for name, source in images.items():
+        readers[name] = image_reader(source, lists.get(name), masks.get(name), resample_mask, table, options)
+    for name, files in genotypes.items():
+        readers[name] = GenotypeReader(
+            [files] if isinstance(files, str | os.PathLike) else files, hard_calls=hard_calls
+        )
+    for name, file in tables.items():
+        readers[name] = SubjectTable(file, options)
+
+    match = match_subjects(table.subjects, {name: reader.subjects for name, reader in readers.items()}, match_ids)
+    limits.check_subjects(len(match.ids))
+    streams = {name: reader.stream(match.view_rows[name], budget) for name, reader in readers.items()}
+    _build(address, table, match, streams, filters, budget, _scratch_folder(address, scratch), progress)
+    return open_study(address)
+
+
+def _variant_filter(maf: float, max_missing: float, has_genotypes: bool) -> Filter:
+    if not 0 <= maf <= 0.5:
+        raise InputError(f"--maf is a frequency between 0 and 0.5, such as 0.01; got {maf:g}.")
+    if not 0 <= max_missing <= 1:
+        raise InputError(f"--max-missing is a share between 0 and 1, such as 0.05; got {max_missing:g}.")
+    rule = Filter(max_missing, maf)
+    if rule != Filter() and not has_genotypes:
+        raise InputError("--maf and --max-missing go with --genotypes, and none were given.")
+    return rule
+
+
+def _scratch_folder(address: str, given: File | None) -> Path:
+    """Beside the study by default, as the system's temporary folder is often small or held in memory."""
+    if given is None:
+        folders = [Path(tempfile.gettempdir())] if is_url(address) else Path(address).parents
+        return next(folder for folder in folders if folder.exists())
+    if not Path(given).expanduser().is_dir():
+        raise InputError(f"The scratch folder {given} does not exist.")
+    return Path(given).expanduser()
+
+
+def _build(
+    address: str,
+    table: SubjectTable,
+    match: Match,
+    streams: Mapping[str, Stream],
+    filters: Mapping[str, Filter],
+    budget: Budget,
+    scratch: Path,
+    progress: bool,
+) -> None:
+    samples, reasons = sample_table(table, match.phenotype_rows, match.ids), dict(match.reasons)
+    limits.check_room(streams, len(samples), scratch)
+    with ExitStack() as files:
+        spools = {}
+        for name, stream in streams.items():
+            file = files.enter_context(tempfile.TemporaryFile(dir=scratch))
+            spools[name] = Spool(file, len(samples), budget.memory // _SLABS_IN_BUDGET)
+            _read(name, stream, spools[name], progress)
+            reasons |= lacking_reasons(name, samples.index[lacking_most(spools[name].slabs, len(samples))])
+        subjects = kept_subjects(samples.index, {key: reasons[key] for key in samples.index if key in reasons})
+        notes = [note for stream in streams.values() for note in stream.notes]
+        with new_study(address, samples[subjects], left_out_table(reasons), notes, table.notes) as writer:
+            for name, stream in streams.items():
+                _write(writer, name, stream, spools[name], subjects, filters.get(name, Filter()), progress)
+
+
+def _read(name: str, stream: Stream, spool: Spool, progress: bool) -> None:
+    """The bar counts features, or their equivalent where whole subjects come at a time."""
+    values = 0
+    with progress_bar(f"Reading {name}", cast(int, stream.width), show=progress) as advance:
+        for block in stream.blocks:
+            spool.add(block)
+            limits.check_width(name, spool.width)
+            advance((values + block.values.size) // spool.subjects - values // spool.subjects)
+            values += block.values.size
+    if not spool.width:
+        raise InputError(f"The files of view {name!r} hold no features.")
+
+
+def _write(
+    writer: StudyWriter, name: str, stream: Stream, spool: Spool, subjects: np.ndarray, rule: Filter, progress: bool
+) -> None:
+    def slabs() -> Iterator[np.ndarray]:
+        return spool.slabs() if subjects.all() else (slab[:, subjects] for slab in spool.slabs())
+
+    with progress_bar(f"Writing {name}", spool.width, show=progress) as advance:
+        verdict = judge(name, slabs(), rule, genotypes=stream.kind == "genotypes")
+        read = spool.features()
+        names = pd.Index(stream.names(read, verdict.kept), name="feature")
+        features = read[verdict.kept].drop(columns="feature", errors="ignore").set_axis(names)
+        meta = ViewMeta(stream.kind, len(features), features, stream.geometry, verdict.dropped)
+        writer.add_view(name, meta, verdict.dtype, _kept_features(slabs(), verdict, advance))
+
+
+def _kept_features(
+    slabs: Iterable[np.ndarray], verdict: Verdict, advance: Callable[[int], None]
+) -> Iterator[np.ndarray]:
+    start = 0
+    for slab in slabs:
+        kept = verdict.kept[start : start + len(slab)]
+        values = slab if kept.all() else slab[kept]
+        if values.dtype != verdict.dtype:
+            values = as_calls_if_whole(values) if verdict.dtype == np.int8 else with_nan(values)
+        yield values
+        start += len(slab)
+        advance(len(slab))

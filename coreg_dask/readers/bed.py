@@ -1,0 +1,55 @@
+"""PLINK 1: .bed, .bim and .fam. The counted allele is A1, the fifth column of the .bim."""
+
+import csv
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from bed_reader import open_bed
+
+from coreg_dask.errors import InputError
+from coreg_dask.readers.block import Block, Budget, Stream, reading
+from coreg_dask.readers.subject_tables import SubjectTable, TableOptions
+from coreg_dask.readers.variants import COLUMNS, variant_table
+
+_BIM_COLUMNS = ["chromosome", "feature", "centimorgans", "position", "allele", "other_allele"]
+
+
+class BedReader:
+    def __init__(self, path: Path, hard_calls: bool) -> None:
+        self._path = path
+        self.subjects = SubjectTable(path.with_suffix(".fam"), TableOptions()).subjects
+
+    def stream(self, rows: np.ndarray, budget: Budget) -> Stream:
+        variants = _read_bim(self._path.with_suffix(".bim"))
+        subjects = len(self.subjects.ids)
+        expected, size = 3 + len(variants) * -(-subjects // 4), self._path.stat().st_size
+        if size != expected:
+            raise InputError(
+                f"{self._path} has {size:,} bytes, but the {subjects:,} subjects of its .fam and the "
+                f"{len(variants):,} variants of its .bim need {expected:,}. It is truncated, or the three files "
+                "do not belong together."
+            )
+        return Stream(self._blocks(variants, rows, budget), len(variants), itemsize=1)
+
+    def _blocks(self, variants: pd.DataFrame, rows: np.ndarray, budget: Budget) -> Iterator[Block]:
+        step = budget.rows(len(rows))
+        with reading(self._path):
+            bed = open_bed(self._path, len(self.subjects.ids), len(variants), num_threads=budget.threads)
+            for start in range(0, len(variants), step):
+                calls = bed.read((rows, slice(start, start + step)), dtype="int8", order="F")
+                yield Block(variants[start : start + step], calls.T)
+
+
+def _read_bim(path: Path) -> pd.DataFrame:
+    with reading(path):
+        table = pd.read_csv(path, sep=r"\s+", header=None, dtype=str, na_filter=False, quoting=csv.QUOTE_NONE)
+    if table.shape[1] != len(_BIM_COLUMNS):
+        raise InputError(f"{path} has {table.shape[1]} columns, and a .bim file has 6.")
+    table.columns = _BIM_COLUMNS
+    table["position"] = pd.to_numeric(table["position"], errors="coerce")
+    broken = table["position"].isna() | (table["other_allele"] == "")
+    if broken.any():
+        raise InputError(f"{path}, variant {broken.argmax() + 1} lacks a column, or its position is not a number.")
+    return variant_table(table[list(COLUMNS)])

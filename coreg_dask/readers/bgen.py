@@ -1,0 +1,68 @@
+"""BGEN. The counted allele is the second (and any later one), and a value is its expected count."""
+
+from collections.abc import Iterator
+from itertools import combinations_with_replacement
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from coreg_dask.errors import InputError
+from coreg_dask.readers.block import Budget, Stream, Subjects, optional_library, reading
+from coreg_dask.readers.tables import Table
+from coreg_dask.readers.variants import Variant, gather, variants_of
+
+_DECIMALS = 5  # Finer than 16-bit probabilities, and coarse enough to make a certain call a whole number.
+
+
+class BgenReader:
+    def __init__(self, path: Path, hard_calls: bool) -> None:
+        self._library = optional_library("bgen", path)
+        self._path = path
+        with reading(path), self._library.BgenReader(path) as file:
+            self._sites_count = file.header.nvariants
+            self.subjects = _subjects(path, file)
+
+    def stream(self, rows: np.ndarray, budget: Budget) -> Stream:
+        return Stream(gather(self._sites(rows), len(rows), budget), self._sites_count, itemsize=4)
+
+    def _sites(self, rows: np.ndarray) -> Iterator[tuple[list[Variant], np.ndarray]]:
+        with reading(self._path), self._library.BgenReader(self._path) as file:
+            for site in file:
+                variants = variants_of(site.rsid or site.varid, site.chrom or "0", site.pos, site.alleles)
+                yield variants, _expected_counts(site)[:, rows].round(_DECIMALS)
+
+
+def _subjects(path: Path, file: Any) -> Subjects:
+    listing = path.with_suffix(".sample")
+    if not listing.exists():
+        if not file.header.has_sample_ids:
+            raise InputError(f"{path} holds no subject IDs. Put its .sample file beside it, as {listing.name}.")
+        return Subjects(str(path), file.samples)
+    table = Table(listing, header=False, delimiter=" ")
+    header, _, *rows = (cells for _, cells in table.rows())
+    if len(rows) != file.header.nsamples:
+        raise InputError(f"{listing} lists {len(rows):,} subjects, but {path} holds {file.header.nsamples:,}.")
+    if header[1:2] != ["ID_2"]:
+        return Subjects(str(listing), [cells[0] for cells in rows])
+    return Subjects(str(listing), [cells[1] for cells in rows], [cells[0] for cells in rows])
+
+
+def _expected_counts(site: Any) -> np.ndarray:
+    alleles, ploidies = len(site.alleles), site.ploidy
+    if alleles == 2 and not site.is_phased and (ploidies == 2).all():
+        return site.alt_dosage[np.newaxis]
+    probabilities = site.probabilities
+    counts = np.full((len(ploidies), alleles), np.nan, np.float32)
+    for ploidy in np.unique(ploidies[ploidies > 0]).tolist():
+        copies = _copies(alleles, ploidy, site.is_phased)
+        counts[ploidies == ploidy] = probabilities[ploidies == ploidy, : len(copies)] @ copies * (2 / ploidy)
+    return counts[:, 1:].T
+
+
+def _copies(alleles: int, ploidy: int, phased: bool) -> np.ndarray:
+    """How many copies of each allele each stored probability stands for. Genotypes come in colex order."""
+    if phased:
+        return np.tile(np.eye(alleles), (ploidy, 1))
+    genotypes = sorted(combinations_with_replacement(range(alleles), ploidy), key=lambda genotype: genotype[::-1])
+    return np.array([np.bincount(genotype, minlength=alleles) for genotype in genotypes])

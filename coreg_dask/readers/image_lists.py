@@ -1,0 +1,66 @@
+"""Which map belongs to whom: from file names, from a phenotype column, or from a list beside a 4D file."""
+
+import re
+from pathlib import Path
+
+from coreg_dask.errors import InputError
+from coreg_dask.readers.block import Subjects
+from coreg_dask.readers.cells import MISSING
+from coreg_dask.readers.paths import expand
+from coreg_dask.readers.subject_tables import SubjectTable, TableOptions
+from coreg_dask.readers.tables import ID_NAMES, bare_name, read_table
+
+_SUFFIX = re.compile(
+    r"(\.(func|shape|[dp]scalar|[dp]tseries))?\.(nii|img|hdr|mgh|mgz|gii)(\.gz|\.bz2)?$", re.IGNORECASE
+)
+_BIDS_SUBJECT = re.compile(r"(?<![A-Za-z0-9])sub-[A-Za-z0-9]+")
+_WILDCARDS = {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]"}
+
+
+def from_pattern(pattern: str) -> tuple[Subjects, list[Path]]:
+    """The ID is what `{id}` stands for, or else the BIDS label `sub-...`, or else the name without its suffix."""
+    pattern = Path(pattern).expanduser().as_posix()
+    found = [path for path in expand(pattern, "{id}") if _SUFFIX.search(path.name)]
+    pairs = {path.with_suffix(".hdr") for path in found if path.suffix == ".img"}
+    named = [(subject, path) for path in found if path not in pairs and (subject := _subject(pattern, path))]
+    if not named:
+        raise InputError(f"No image matches {pattern}. Quote the pattern, as in 'maps/{{id}}_con.nii.gz'.")
+    ids, paths = map(list, zip(*named, strict=True))
+    return Subjects(pattern, ids, places=[str(path) for path in paths]), paths
+
+
+def _subject(pattern: str, path: Path) -> str | None:
+    if "{id}" not in pattern:
+        labels = _BIDS_SUBJECT.findall(path.as_posix())
+        return labels[-1] if labels else _SUFFIX.sub("", path.name)
+    tokens = re.split(r"(\{id\}|\*\*/|\*|\?)", pattern)
+    expression = "".join("(?P=id)" if token == "{id}" else _WILDCARDS.get(token, re.escape(token)) for token in tokens)
+    match = re.fullmatch(expression.replace("(?P=id)", "(?P<id>[^/]+?)", 1), path.as_posix())
+    return match["id"] if match else None
+
+
+def from_column(phenotypes: SubjectTable, column: str) -> tuple[Subjects, list[Path]]:
+    """A relative path starts from the table's folder, or from the working folder if it is only found there."""
+    everyone, cells = phenotypes.subjects, phenotypes.cells(column)
+    rows = [row for row, cell in enumerate(cells) if cell.lower() not in MISSING]
+    if not rows:
+        raise InputError(f"Column {column!r} of {phenotypes.path} holds no paths.")
+    owners: dict[Path, str] = {}
+    for row in rows:
+        given = Path(cells[row].replace("\\", "/")).expanduser()
+        beside = phenotypes.path.parent / given
+        path = given if given.exists() and not beside.exists() else beside
+        if path in owners:
+            raise InputError(f"In {phenotypes.path}, {owners[path]!r} and {everyone.ids[row]!r} share the map {given}.")
+        owners[path] = everyone.ids[row]
+    families = [everyone.families[row] for row in rows] if everyone.families else None
+    return Subjects(f"{phenotypes.path} (column {column})", list(owners.values()), families), list(owners)
+
+
+def from_list(path: Path, options: TableOptions) -> Subjects:
+    """One ID on each line, or a table with a header, in the order of the maps."""
+    cells = read_table(path, header=False, encoding=options.encoding or "utf-8-sig")
+    headings = {*ID_NAMES, bare_name(options.id_column or "id")}
+    if cells.shape[1] > 1 or bare_name(cells.iloc[0, 0]) in headings:
+        return SubjectTable(path, options).subjects
+    return Subjects(str(path), cells[0].tolist(), places=[f"line {line}" for line in cells.index])

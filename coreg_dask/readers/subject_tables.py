@@ -1,0 +1,163 @@
+"""Tables with a row for each subject: phenotypes, PLINK's pedigree files, and numeric tables as views."""
+
+import codecs
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from coreg_dask.errors import InputError
+from coreg_dask.readers.block import Block, Budget, Stream, Subjects
+from coreg_dask.readers.cells import Notation, decimal_marks, typed_column
+from coreg_dask.readers.tables import ID_NAMES, Row, Table, bare_name, find_column
+
+_FAM_COLUMNS = ("FID", "IID", "PAT", "MAT", "SEX")
+_PLINK_MISSING = -9
+_PLINK_MISSING_CELL = re.compile(r"[-\N{MINUS SIGN}]9([.,]0*)?([eE]\+?0+)?")
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """What the user said about the tables. `missing` holds further codes for a missing value."""
+
+    id_column: str | None = None
+    missing: Sequence[str] = ()
+    decimal: str | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError as error:
+            raise InputError(f"{self.encoding!r} is not a known encoding. Try cp1252 or utf-16.") from error
+
+
+class SubjectTable:
+    """A table and its ID column. One pass finds the subjects and the notation; values are read on demand."""
+
+    def __init__(self, path: str | os.PathLike[str], options: TableOptions, *, require_id: bool = False) -> None:
+        self.path = Path(path).expanduser()
+        self.notes: list[str] = []
+        self._is_pedigree = self.path.suffix.lower() in (".fam", ".psam")
+        self._table = _open(self.path, options)
+        self.columns = self._table.columns
+        self._id = self.columns.index(self._id_column(options.id_column, require_id))
+        bare = [bare_name(column) for column in self.columns[:3]]
+        self._family = bare.index("fid") if "fid" in bare and bare.index("fid") != self._id else None
+        self._is_plink = self._is_pedigree or bare[:2] == ["fid", "iid"] or bare[0] == "iid"
+        self.subjects, marks = self._scan()
+        self._notation = Notation(marks, options.decimal, tuple(options.missing))
+
+    def _id_column(self, wanted: str | None, required: bool) -> str:
+        if wanted and (required or wanted.casefold() in map(str.casefold, self.columns)):
+            return find_column(self.columns, wanted, self.path)
+        known = {bare_name(column): column for column in reversed(self.columns)}
+        return next((known[name] for name in ID_NAMES if name in known), self.columns[0])
+
+    def _scan(self) -> tuple[Subjects, frozenset[str]]:
+        ids, families, places = [], [], []
+        marks: frozenset[str] = frozenset()
+        for line, cells in self._table.rows():
+            if not cells[self._id]:
+                self.notes.append(f"{self.path.name}: line {line} has no ID, and was passed over.")
+                continue
+            ids.append(cells.pop(self._id))
+            families.append("" if self._family is None else cells.pop(self._family - (self._family > self._id)))
+            places.append(f"line {line}")
+            text = "".join(cells)
+            if any(mark in text and mark not in marks for mark in ".,"):
+                marks |= decimal_marks(cells)
+        if len(self.notes) > 3:
+            self.notes[3:] = [f"{self.path.name}: so were {len(self.notes) - 3:,} more lines."]
+        origin = f"{self.path} (column {self.columns[self._id]})"
+        return Subjects(origin, ids, None if self._family is None else families, places), marks
+
+    def _rows(self) -> Iterator[Row]:
+        return (row for row in self._table.rows() if row[1][self._id])
+
+    def _place(self, line: int, column: int) -> str:
+        return f"{self.path}, line {line}, column {self.columns[column]!r}"
+
+    def cells(self, name: str) -> list[str]:
+        """One column's text, for every subject."""
+        at = self.columns.index(find_column(self.columns, name, self.path))
+        return [cells[at] for _, cells in self._rows()]
+
+    def phenotypes(self, rows: np.ndarray) -> pd.DataFrame:
+        """Every column but the IDs, for the subjects at these positions, as float64 or text."""
+        everyone = list(self._rows())
+        lines, cells = zip(*(everyone[row] for row in rows), strict=True)
+        columns = {}
+        for at, column in enumerate(zip(*cells, strict=True)):
+            if at != self._id:
+                columns[self.columns[at]] = self._phenotype(at, column, lines)
+        return pd.DataFrame(columns, index=range(len(rows)))
+
+    def _phenotype(self, at: int, cells: Sequence[str], lines: Sequence[int]) -> np.ndarray:
+        name = self.columns[at]
+        if self._is_plink and at != self._family:
+            codes = [bool(_PLINK_MISSING_CELL.fullmatch(cell)) for cell in cells]
+            self._note_plink_missing(name, sum(codes))
+            cells = ["" if is_code else cell for cell, is_code in zip(cells, codes, strict=True)]
+        if self._is_pedigree and name in ("PAT", "MAT", "SEX"):
+            cells = ["" if cell == "0" else cell for cell in cells]
+        return typed_column(cells, self._notation, lambda row: self._place(lines[row], at))
+
+    def _note_plink_missing(self, where: str, count: int) -> None:
+        if count:
+            self.notes.append(f"{self.path.name}: -9 means missing, as in PLINK: {count:,} in {where}.")
+
+    def stream(self, rows: np.ndarray, budget: Budget) -> Stream:
+        """Read the table as a view. An unnamed first column beside the IDs holds row numbers, as R and pandas write."""
+        skipped = {self._id, self._family, 0 if self.columns[0] in self._table.unnamed else None}
+        columns = [at for at in range(len(self.columns)) if at not in skipped]
+        if not columns:
+            raise InputError(f"{self.path} has no column besides the IDs.")
+        features = pd.DataFrame({"feature": [self.columns[at] for at in columns]})
+        blocks = self.numeric_blocks(features, columns, rows)
+        return Stream(blocks, len(columns), itemsize=8, kind="table", notes=self.notes)
+
+    def numeric_blocks(self, features: pd.DataFrame, columns: list[int], rows: np.ndarray) -> Iterator[Block]:
+        """Yield these columns as float64, a subject at a time in the file's order."""
+        targets = {row: target for target, row in enumerate(rows.tolist())}
+        codes = 0
+        for row, (line, cells) in enumerate(self._rows()):
+            if row in targets:
+                values = self._numbers(line, cells, columns)
+                if self._is_plink:
+                    codes += int(np.count_nonzero(values == _PLINK_MISSING))
+                    values[values == _PLINK_MISSING] = np.nan
+                yield Block(features, values[:, np.newaxis], targets[row])
+        self._note_plink_missing("all columns", codes)
+
+    def _numbers(self, line: int, cells: list[str], columns: list[int]) -> np.ndarray:
+        chosen = [cells[at] for at in columns]
+        if (values := self._notation.plain_numbers(chosen)) is not None:
+            return values
+        known = {}
+        for cell in dict.fromkeys(chosen):
+            try:
+                known[cell] = self._notation.measurement(cell)
+            except ValueError as error:
+                raise InputError(f"{self._place(line, columns[chosen.index(cell)])}: {cell!r} {error}.") from error
+        return np.array([known[cell] for cell in chosen])
+
+
+def _open(path: Path, options: TableOptions) -> Table:
+    encoding = options.encoding or "utf-8-sig"
+    if path.suffix.lower() not in (".fam", ".psam"):
+        return Table(path, encoding=encoding, keys=[options.id_column] if options.id_column else [])
+    if path.suffix.lower() == ".psam":
+        return Table(path, delimiter=" ", encoding=encoding)
+    table = Table(path, header=False, delimiter=" ", encoding=encoding)
+    width = len(table.columns)
+    if width < 2:
+        raise InputError(f"{path} has one column, and a .fam file starts with two: FID and IID.")
+    table.columns = [*_FAM_COLUMNS, *(f"PHENO{number}" for number in range(1, width))][:width]
+    return table

@@ -1,0 +1,76 @@
+"""What the genotype formats share: one coding of calls, and one way to describe and name variants.
+
+A value is twice the share of a subject's alleles that are the counted one: 0, 1 or 2 for a diploid call, and 0 or 2
+for a haploid one. A site gives one feature for each alternate allele. A call with any allele missing is missing.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from coreg_dask.readers.block import Block, Budget
+from coreg_dask.readers.missing import as_calls_if_whole
+
+COLUMNS = ("feature", "chromosome", "position", "allele", "other_allele")
+ABSENT_ALLELE = -2
+
+Variant = tuple[str, str, int, str, str]
+
+
+def variants_of(name: str | None, chromosome: str, position: int, alleles: Sequence[str]) -> list[Variant]:
+    """Describe a site, whose reference allele comes first. With no alternate allele it is one constant feature."""
+    alternates = [allele for allele in alleles[1:] if allele] or ["."]
+    return [(name or ".", chromosome, position, allele, alleles[0]) for allele in alternates]
+
+
+def variant_table(variants: Iterable[Variant] | pd.DataFrame) -> pd.DataFrame:
+    """Spell chromosomes without `chr` and leading zeros, so that formats agree."""
+    table = pd.DataFrame(variants, columns=COLUMNS).astype({"position": np.int64})
+    codes, spellings = pd.factorize(table["chromosome"])
+    plain = spellings.str.replace(r"(?i)^(chr)?0*(?=.)", "", regex=True)
+    return table.assign(chromosome=plain[codes])
+
+
+def allele_counts(calls: np.ndarray, alternates: int) -> np.ndarray:
+    """From allele numbers of shape (subjects, ploidy), -1 missing and -2 padding, to (alternates, subjects)."""
+    calls = np.ascontiguousarray(calls.T)
+    ploidy = (calls != ABSENT_ALLELE).sum(axis=0, dtype=np.float32)
+    ploidy[(calls == -1).any(axis=0) | (ploidy == 0)] = np.nan
+    wanted = np.arange(1, alternates + 1)[:, np.newaxis, np.newaxis]
+    return 2 * (calls == wanted).sum(axis=1, dtype=np.float32) / ploidy
+
+
+def gather(sites: Iterator[tuple[list[Variant], np.ndarray]], subjects: int, budget: Budget) -> Iterator[Block]:
+    """Make blocks from single sites, each with its variants and its counts of shape (variants, subjects)."""
+    while batch := list(islice(sites, min(budget.rows(subjects), 10_000))):
+        features = variant_table([variant for variants, _ in batch for variant in variants])
+        yield Block(features, as_calls_if_whole(np.vstack([counts for _, counts in batch])))
+
+
+def variant_names(features: pd.DataFrame, kept: np.ndarray) -> list[str]:
+    """Make IDs unique, before any filter, so that a variant has the same name in every study made from a file."""
+    names = features["feature"].copy()
+    unnamed = features[names == "."]
+    names[unnamed.index] = [f"{c}:{p}:{other}:{a}" for _, c, p, a, other in unnamed[list(COLUMNS)].to_numpy()]
+    shared = names.duplicated(keep=False)
+    names[shared] += ":" + features["allele"][shared]
+    while (repeated := names.duplicated()).any():
+        names[repeated] += "#" + (names[repeated].groupby(names[repeated]).cumcount() + 2).astype(str)
+    return names[kept].tolist()
+
+
+def with_dosages(calls: np.ndarray | None, dosages: np.ndarray) -> np.ndarray:
+    """Put dosages of shape (alternates, subjects) on the common scale, and fill their gaps from the calls.
+
+    A haploid dosage runs from 0 to 1, and PLINK 2 leaves out each dosage that its call already gives.
+    """
+    if calls is None:
+        return dosages
+    ploidy = (calls != ABSENT_ALLELE).sum(axis=1, dtype=np.float32)
+    # A lone "." also stands for a missing diploid call, so it is haploid only beside haploid calls.
+    unknown = (ploidy == 1) & (calls[:, 0] < 0)
+    if not ((ploidy == 1) & ~unknown).any():
+        ploidy[unknown] = 2
+    return np.where(np.isnan(dosages), allele_counts(calls, len(dosages)), 2 * dosages / np.maximum(ploidy, 1))
