@@ -1,0 +1,151 @@
+"""MT-CoReg, CoReg and the lasso: scans find candidates, the views take turns on them, and a certificate ends it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from coreg_dask.solvers import turns
+from coreg_dask.solvers.batch import Solution, Steps, turn_order
+from coreg_dask.solvers.candidates import Shortlist, gather, record, share_ties
+from coreg_dask.solvers.canonical import ridge_pairs
+from coreg_dask.solvers.columns import Columns
+from coreg_dask.solvers.products import ERROR
+from coreg_dask.solvers.rows import Rows
+from coreg_dask.solvers.scan import Scan
+from coreg_dask.solvers.turns import Logistic, Pool, State, Terms
+
+# These set a fit's route, so they are constants: nothing about the batch or the machine enters them.
+_ALL = 1024  # a view this narrow is never scanned: every feature is a candidate
+_OPENING, _LATER, _PER_SELECTED = 300, 500, 3  # candidates at the first scan, at later ones, and per selected feature
+_FLOOR = 0.55  # of lam: a shorter gradient makes no candidate
+_ROUGH = 0.02  # the optimality that is enough while another scan is due
+_ADMIT, _GROWTH = 16, 0.5  # a working set takes this many violators at a time, or this share of its selected features
+_INNER = 0.2  # turns on a working set cut the optimality to this share before all candidates are checked again
+_START_RIDGE = 1.0
+
+
+@dataclass(frozen=True)
+class Alternating:
+    """MT-CoReg, or CoReg if `shared` (one vector serves as alpha and theta). At gamma 0 both are the lasso."""
+
+    gamma: float
+    lam: tuple[float, ...]
+    shared: bool = False
+    logistic: bool = False
+    ridge_start: bool = False
+    tol: float = 1e-4
+    max_iter: int = 20_000
+
+    def first_pull(self, views: int, spread: float = 1.0) -> float:
+        """The length of a column's gradient at the start, over its correlation with the outcome.
+
+        `spread` is the outcome's scale, which the logistic loss keeps.
+        """
+        alpha, theta = self.terms(views).pulls
+        return float(np.hypot(alpha * spread if self.logistic else alpha, theta))
+
+    def terms(self, views: int) -> Terms:
+        outcome, others = 1.0 - self.gamma, float(self.gamma)
+        if self.shared:
+            return Terms(0.0, outcome, others, 0.0, outcome + others * (views - 1), False)
+        return Terms(outcome, 0.0, others, outcome / 4 if self.logistic else outcome, others * (views - 1), True)
+
+    def fit(self, views: Sequence[Columns], rows: Rows, outcome: np.ndarray | None) -> Steps[Solution]:
+        fit = _Fit(self, views, rows, outcome)
+        yield from fit.open()
+        while unsure := fit.improve():
+            yield from fit.rescan(unsure)
+        return fit.solution()
+
+
+class _Fit:
+    """One fit's progress. It holds the views in turn order, and holds no columns while it waits for a scan."""
+
+    def __init__(self, method: Alternating, views: Sequence[Columns], rows: Rows, outcome: np.ndarray | None) -> None:
+        self.method, self.rows, self.order = method, rows, turn_order(views)
+        self.views = [views[m] for m in self.order]
+        self.terms = method.terms(len(views))
+        self.lists = [Shortlist() for _ in views]
+        self.sweeps, self.scans, self.optimality = 0, 0, np.inf
+        y = np.zeros(len(rows)) if outcome is None else rows.outcome(outcome)[0]
+        shape = len(views), 2, len(rows)
+        targets = np.tile(y * self.terms.normalise, (len(views), 1))
+        self.state = State(y, np.zeros(shape), targets, np.zeros(shape), np.array(method.lam, float)[self.order])
+        self.logistic = None
+        if method.logistic and outcome is not None:
+            self.logistic = Logistic(outcome[rows.index], rows.basis, np.zeros((len(views), len(rows.basis))))
+
+    def open(self) -> Steps[None]:
+        """Find the first candidates: the columns that correlate most with the outcome."""
+        y, pulls = self.state.outcome, np.array(self.terms.pulls)
+        if self.method.ridge_start and self.terms.theta_curvature:
+            pairs = yield from ridge_pairs(self.views, self.order, self.rows, [_START_RIDGE] * len(self.views), 1)
+            scores = np.array([score[0] for score in pairs.scores])
+            self.state.targets[:] = scores * (-1 if scores.sum(axis=0) @ y < 0 else 1)
+        for m, entry in enumerate(self.lists):
+            if self.views[m].width <= _ALL:
+                entry.take_all(self.views[m].width)
+                continue
+            if self.method.ridge_start:
+                continue  # with no candidates and no bound, the next round scans its residuals
+            answer = yield Scan(self.order[m], self.rows, y[None], _OPENING)
+            floor = _FLOOR * self.state.lam[m]
+            likely = answer.squares * (pulls @ pulls) > floor**2 * (1 - ERROR)
+            entry.propose(answer.features[likely], np.outer(pulls, y), _OPENING, floor)
+        self.scans += 1
+
+    def rescan(self, unsure: list[int]) -> Steps[None]:
+        parts = [bool(self.terms.alpha_curvature), bool(self.terms.theta_curvature)]
+        for m in unsure:
+            entry, residuals = self.lists[m], self.state.residuals[m]
+            count, floor = max(_LATER, _PER_SELECTED * len(entry.selected)), _FLOOR * self.state.lam[m]
+            answer = yield Scan(self.order[m], self.rows, residuals[parts], count, floor**2)
+            entry.propose(answer.features, residuals, count, floor)
+        self.scans += 1
+
+    def improve(self) -> list[int]:
+        """Solve on the candidates, and return the views whose other features now need a scan."""
+        pool, tol = gather(self.views, self.rows, self.lists), self.method.tol
+        gram = self._descend(pool, np.empty((len(self.views), 0, 0)), max(tol, _ROUGH))
+        if not (unsure := self._unsure()):
+            self._descend(pool, gram, tol)
+            if not (unsure := self._unsure()) and share_ties(pool, tol):
+                self.optimality = turns.check(pool, self.state, self.terms, self.logistic)
+        record(pool, self.lists)
+        return unsure
+
+    def _descend(self, pool: Pool, gram: np.ndarray, tol: float) -> np.ndarray:
+        while True:
+            self.optimality = turns.check(pool, self.state, self.terms, self.logistic)
+            left = self.method.max_iter - self.sweeps
+            if self.optimality <= tol or left <= 0:
+                return gram
+            held = np.count_nonzero(pool.coef.any(axis=1), axis=1)
+            most = np.maximum(_ADMIT, (held * _GROWTH).astype(int))
+            needed = int((np.maximum(pool.working, held) + most).max())
+            if needed > gram.shape[1]:
+                gram, old = np.empty((len(gram), 2 * needed, 2 * needed)), gram
+                gram[:, : old.shape[1], : old.shape[1]] = old
+            turns.admit(pool, gram, tol / 2, most)
+            goal = max(tol * .8, self.optimality * _INNER)
+            self.sweeps += turns.take_turns(pool, gram, self.state, self.terms, self.logistic, goal, left)
+
+    def _unsure(self) -> list[int]:
+        """The views in which a feature that is no candidate could be a violator, or the twin of a selected one."""
+        limits = self.state.lam * (1 - 2 * min(self.method.tol, 0.1))
+        return [m for m, entry in enumerate(self.lists) if entry.bound(self.state.residuals[m]) > limits[m]]
+
+    def solution(self) -> Solution:
+        lists = [self.lists[m] for m in np.argsort(self.order)]
+        return Solution(
+            [entry.selected for entry in lists],
+            [entry.coef[int(self.method.shared)] for entry in lists],
+            [entry.coef[1:] for entry in lists],
+            bool(self.optimality <= self.method.tol),
+            float(self.optimality),
+            self.sweeps,
+            self.scans,
+            None if self.logistic is None else self.logistic.offsets.mean(axis=0),
+            self.state.targets[np.argsort(self.order)],
+        )

@@ -1,0 +1,99 @@
+"""A view as the solvers see it: raw columns, read a block or a few at a time, and never rescaled in place."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol
+
+import numpy as np
+
+from coreg_dask.errors import InputError
+from coreg_dask.solvers.compiled import kernel
+
+MISSING_CALL = -127
+_BLOCK_VALUES = 1 << 19
+
+
+class Storage(Protocol):
+    """A C-ordered (features, subjects) matrix, indexed by slices or arrays of features."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype: ...
+    def __getitem__(self, features: Any, /) -> np.ndarray: ...
+    def __setitem__(self, features: slice, values: np.ndarray, /) -> None: ...
+
+
+class Columns:
+    """The values of one view as given (int8, float32 or float64), with each feature's mean over the study."""
+
+    def __init__(self, raw: Storage, blocks: Iterable[tuple[int, np.ndarray]], keep: np.ndarray | None = None) -> None:
+        """Fill `raw` from (first feature, (features, subjects) array) pairs, with the subjects in `keep` alone."""
+        self.raw = raw
+        self.width, self.subjects = raw.shape
+        self.missing = np.float32(MISSING_CALL if raw.dtype == np.int8 else np.nan)
+        self.mean, spread = np.empty(self.width), np.empty(self.width)
+        for start, block in blocks:
+            block, here = np.require(block, raw.dtype, "CW"), slice(start, start + len(block))
+            _describe(block, self.missing, self.mean[here], spread[here])
+            raw[here] = block if keep is None else block.take(keep, axis=1)
+        if not np.isfinite(spread).all():
+            feature = np.flatnonzero(~np.isfinite(spread))[0]
+            raise InputError(f"Column {feature} holds an infinity. Replace it by a number, or by NaN if it is missing.")
+        precision = np.promote_types(raw.dtype, np.float32)
+        # The scan rounds (value - centre) * shrink to float32, which then neither cancels nor overflows.
+        self.centre = self.mean.astype(precision)
+        self.shrink = np.divide(1, spread, out=np.zeros(self.width), where=spread > 0).astype(precision)
+
+    @classmethod
+    def of(cls, matrix: np.ndarray) -> "Columns":
+        """The columns of a (subjects, features) array."""
+        dtype = matrix.dtype if matrix.dtype in (np.int8, np.float32) else np.float64
+        blocks = ((here.start, matrix.T[here]) for here in _slices(*matrix.T.shape))
+        return cls(np.empty(matrix.T.shape, dtype), blocks)
+
+    def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """Yield the raw values, a slice of features at a time."""
+        for here in _slices(self.width, self.subjects):
+            yield here, self.raw[here]
+
+    def locate(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """An array in memory that holds these features, and their rows in it."""
+        if isinstance(self.raw, np.ndarray):
+            return self.raw, features
+        return self.raw[features], np.arange(len(features))
+
+    def values(self, features: np.ndarray) -> np.ndarray:
+        """These features in float64, (features, subjects), a missing value replaced by its feature's mean."""
+        return fill_missing(self.raw[features], self.mean[features])
+
+
+def fill_missing(raw: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """A (features, subjects) array in float64, with each feature's mean in its gaps."""
+    gaps = raw == MISSING_CALL if raw.dtype == np.int8 else np.isnan(raw)
+    return np.where(gaps, mean[:, None], raw)
+
+
+def _slices(width: int, subjects: int) -> list[slice]:
+    step = max(1, _BLOCK_VALUES // subjects // 384) * 384
+    return [slice(start, min(start + step, width)) for start in range(0, width, step)]
+
+
+@kernel
+def _describe(raw: np.ndarray, missing: float, mean: np.ndarray, spread: np.ndarray) -> None:
+    for j in range(len(raw)):
+        column = raw[j]
+        first = 0.0  # sums are taken about a value of the column, so that a constant has spread exactly 0
+        for value in column:
+            if value == value and value != missing:
+                first = np.float64(value)
+                break
+        count = total = squares = 0.0
+        for i in range(len(column)):
+            present = (column[i] == column[i]) & (column[i] != missing)
+            step = column[i] - first if present else 0.0
+            count += present
+            total += step
+            squares += step * step
+        shift = total / max(count, 1.0)
+        mean[j] = first + shift
+        spread[j] = np.sqrt(abs(squares - total * shift) / len(column))

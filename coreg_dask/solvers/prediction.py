@@ -1,0 +1,74 @@
+"""A solution on the data's own scale, so that any subjects can be given the training rows' transform."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from coreg_dask.solvers.batch import Solution
+from coreg_dask.solvers.columns import Columns
+from coreg_dask.solvers.rows import Rows
+from coreg_dask.solvers.turns import fit_offset
+
+Reader = Callable[[np.ndarray], np.ndarray]
+"""Gives (features, subjects) values for an array of a view's features, with NaN or the training mean in the gaps."""
+
+_CHUNK = 512
+
+
+@dataclass
+class LinearScore:
+    """Several scores of one view, each linear in its raw features and the covariates."""
+
+    features: np.ndarray
+    mean: np.ndarray
+    slopes: np.ndarray  # (scores, features)
+    adjustment: np.ndarray  # (scores, 1 + covariates)
+
+    @classmethod
+    def of(cls, view: Columns, rows: Rows, features: np.ndarray, coef: np.ndarray) -> "LinearScore":
+        """From (scores, features) coefficients on the standardised scale."""
+        slopes, raw = coef.copy(), np.zeros((len(coef), view.subjects))
+        for here, _, factor in rows.chunks(view, features):
+            slopes[:, here] *= factor
+            raw += slopes[:, here] @ (view.values(features[here]) - view.mean[features[here], None])
+        return cls(features, view.mean[features], slopes, rows.slopes(raw))
+
+    def __call__(self, read: Reader, covariates: np.ndarray) -> np.ndarray:
+        scores = -linear(self.adjustment, covariates)
+        for start in range(0, len(self.features), _CHUNK):
+            here = slice(start, start + _CHUNK)
+            scores += self.slopes[:, here] @ np.nan_to_num(read(self.features[here]) - self.mean[here, None])
+        return scores
+
+
+@dataclass
+class Predictor:
+    views: list[LinearScore]
+    """Each gives X alpha, then X theta for each component."""
+    base: np.ndarray
+    """The prediction's slopes on the intercept and covariates."""
+    null: np.ndarray
+    """The same for the model without the views."""
+    scale: float
+
+    @classmethod
+    def of(cls, views: Sequence[Columns], rows: Rows, outcome: np.ndarray | None, solution: Solution) -> "Predictor":
+        parts = zip(views, solution.features, solution.alpha, solution.theta, strict=True)
+        scores = [LinearScore.of(view, rows, features, np.vstack([alpha, theta])) for view, features, alpha, theta in parts]
+        if outcome is None:
+            return cls(scores, 0 * rows.to_covariates[0], 0 * rows.to_covariates[0], 0.0)
+        if solution.offset is None:
+            return cls(scores, rows.slopes(outcome), rows.slopes(outcome), rows.outcome(outcome)[1])
+        null = np.zeros(len(rows.basis))
+        fit_offset(outcome[rows.index], rows.basis, np.zeros(len(rows)), null, np.empty(len(rows)))
+        return cls(scores, solution.offset @ rows.to_covariates, null @ rows.to_covariates, 1.0)
+
+    def __call__(self, readers: Sequence[Reader], covariates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The prediction (log-odds under the logistic loss), and the (views, 1 + components, subjects) scores."""
+        scores = np.array([view(read, covariates) for view, read in zip(self.views, readers, strict=True)])
+        return linear(self.base, covariates) + self.scale * scores[:, 0].mean(axis=0), scores
+
+
+def linear(slopes: np.ndarray, covariates: np.ndarray) -> np.ndarray:
+    return slopes[..., :1] + slopes[..., 1:] @ covariates.T

@@ -1,0 +1,123 @@
+"""A fold, bootstrap draw or half-sample: row weights, and the standardisation that they imply.
+
+A fit works in its own space: one entry per row that has weight, times the root of that row's share. There a
+standardised column is a unit vector orthogonal to the intercept and covariates, and x'r/n is a plain dot product.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from coreg_dask.solvers.columns import Columns
+from coreg_dask.solvers.compiled import kernel
+
+# With less than this share of its length left after the covariates, a column holds only float32 rounding.
+_NOTHING_LEFT = 1e-6
+_CHUNK_VALUES = 1 << 18
+
+
+class Rows:
+    """The rows of one fit, or of all the grid points of one fold."""
+
+    def __init__(self, weights: np.ndarray, covariates: np.ndarray) -> None:
+        self.subjects = len(weights)
+        self.index = np.flatnonzero(weights)
+        self.root = np.sqrt(weights[self.index] / weights.sum(dtype=float))
+        self.basis, self.to_covariates = _span(self.root, covariates[self.index])
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def enter(self, values: np.ndarray) -> np.ndarray:
+        """Per-subject values in the fit's space."""
+        return values[..., self.index] * self.root
+
+    def residual(self, vectors: np.ndarray) -> np.ndarray:
+        """What the intercept and covariates leave of vectors in the fit's space."""
+        return vectors - (vectors @ self.basis.T) @ self.basis
+
+    def slopes(self, values: np.ndarray) -> np.ndarray:
+        """The regression of per-subject values on [1, covariates], over these rows."""
+        return self.enter(values) @ self.basis.T @ self.to_covariates
+
+    def outcome(self, values: np.ndarray) -> tuple[np.ndarray, float]:
+        """The standardised outcome and its scale; zeros where nothing of it is left."""
+        entered = self.enter(values - values[self.index[0]])
+        left = self.residual(entered)
+        scale = float(np.linalg.norm(left))
+        return (left / scale, scale) if scale > _NOTHING_LEFT * np.linalg.norm(entered) else (0 * left, 0.0)
+
+    def standardise(self, view: Columns, features: np.ndarray, out: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """These features standardised in float64, and the factor that did it: 0 where no variance is left."""
+        out = np.empty((len(features), len(self))) if out is None else out
+        factor = np.empty(len(features))
+        raw, places = view.locate(features)
+        _standardise(raw, places, view.mean[features], view.missing, self.index, self.root, self.basis, out, factor)
+        return out, factor
+
+    def chunks(self, view: Columns, features: np.ndarray) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        """`standardise` for any number of features: yields a slice of `features` with its columns and factors."""
+        step = max(16, _CHUNK_VALUES // len(self))
+        for start in range(0, len(features), step):
+            here = slice(start, start + step)
+            yield here, *self.standardise(view, features[here])
+
+
+def _span(root: np.ndarray, covariates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An orthonormal basis of the intercept and covariates, and the slopes on [1, covariates] of each basis vector.
+
+    Collinear covariates, and levels that these rows lack, add nothing to the basis.
+    """
+    slopes = np.eye(1, 1 + covariates.shape[1])
+    if not covariates.size:
+        return root[None].copy(), slopes
+    centre = covariates[0] + root**2 @ (covariates - covariates[0])
+    centred = (covariates - centre).T * root
+    length = np.linalg.norm(centred, axis=1)
+    shrink = np.divide(1, length, out=np.zeros_like(length), where=length > 0)
+    mix, sizes, basis = np.linalg.svd(centred * shrink[:, None], full_matrices=False)
+    kept = sizes > _NOTHING_LEFT
+    recipe = (mix[:, kept] / sizes[kept]).T * shrink
+    return np.vstack([root, basis[kept]]), np.vstack([slopes, np.column_stack([-recipe @ centre, recipe])])
+
+
+@kernel
+def _standardise(
+    raw: np.ndarray,
+    places: np.ndarray,
+    mean: np.ndarray,
+    missing: float,
+    index: np.ndarray,
+    root: np.ndarray,
+    basis: np.ndarray,
+    out: np.ndarray,
+    factor: np.ndarray,
+) -> None:
+    whole = np.empty(raw.shape[1])
+    for j in range(len(places)):
+        column, z, fill = raw[places[j]], out[j], mean[j]
+        for i in range(len(column)):
+            whole[i] = column[i] if (column[i] == column[i]) & (column[i] != missing) else fill
+        first = whole[index[0]]  # a column that is constant on these rows becomes exactly 0
+        for i in range(len(z)):
+            z[i] = whole[np.uint64(index[i])]
+        before = 0.0
+        for i in range(len(z)):
+            z[i] = (z[i] - first) * root[i]
+            before += z[i] * z[i]
+        factor[j] = 0.0
+        if before == 0:
+            continue
+        for k in range(len(basis)):
+            along = 0.0
+            for i in range(len(z)):
+                along += z[i] * basis[k, i]
+            for i in range(len(z)):
+                z[i] -= along * basis[k, i]
+        after = 0.0
+        for i in range(len(z)):
+            after += z[i] * z[i]
+        scale = 1 / np.sqrt(after) if after > _NOTHING_LEFT**2 * before else 0.0
+        for i in range(len(z)):
+            z[i] *= scale
+        factor[j] = scale

@@ -1,0 +1,105 @@
+"""One pass over a view for many fits: their vectors meet each block of columns in one float32 matrix product."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from coreg_dask.solvers.columns import Columns
+from coreg_dask.solvers.products import ERROR, Panels, Tally, pass_over
+from coreg_dask.solvers.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """A fit's request for the standardised columns of a view that have the largest products with its vectors.
+
+    The one or two vectors lie in the fit's space and are orthogonal to the covariates, so raw columns serve. A
+    feature's square is the sum of its squared products. Wanted are the `count` largest squares, of those that reach
+    both `floor` and `share` of the total, which starts from `base`.
+    """
+
+    view: int
+    rows: Rows
+    vectors: np.ndarray
+    count: int
+    floor: float = 0.0
+    share: float = 0.0
+    base: float = 0.0
+    back: bool = False
+
+
+class Answer(NamedTuple):
+    features: np.ndarray
+    """Those wanted, and any that float32 cannot tell from them. The fit decides in float64."""
+    squares: np.ndarray
+    total: float
+    """The request's base plus the squares of all features."""
+    back: np.ndarray | None
+    """Z'Zv for the one vector v, if asked."""
+
+
+class Scanner:
+    """Answers a batch's requests on one view. Its first pass also measures every column on each set of rows."""
+
+    def __init__(self, view: Columns, owners: Sequence[Rows]) -> None:
+        self.view = view
+        self.slot = {rows: slot for slot, rows in enumerate(dict.fromkeys(owners))}
+        self.precision = np.empty((view.width, len(self.slot)), np.float32)
+        self.doubtful: dict[Rows, np.ndarray] = {}
+
+    def answer(self, requests: Sequence[Scan]) -> list[Answer]:
+        # A fold's grid points all open with the same request.
+        keys = [(r.rows, r.count, r.floor, r.share, r.base, r.back, r.vectors.tobytes()) for r in requests]
+        distinct = dict(zip(keys, requests, strict=True))
+        answers = dict(zip(distinct, self._pass(list(distinct.values())), strict=True))
+        return [answers[key] for key in keys]
+
+    def _pass(self, requests: list[Scan]) -> list[Answer]:
+        fresh = [] if self.doubtful else list(self.slot)
+        vectors = self._panels([(r.rows, r.vectors) for r in requests] + [(rows, rows.basis) for rows in fresh])
+        weights = self._panels([(rows, rows.root[None]) for rows in fresh])
+        tally = Tally.start(
+            slots=[self.slot[r.rows] for r in requests],
+            wanted=[r.count for r in requests],
+            floors=[r.floor for r in requests],
+            shares=[r.share for r in requests],
+            bases=[r.base for r in requests],
+            backward=[i for i, r in enumerate(requests) if r.back],
+            subjects=self.view.subjects,
+        )
+        tally, marked = pass_over(self.view, vectors, weights, self.precision, tally)
+        for slot, rows in enumerate(fresh):
+            self.doubtful[rows] = self._varying(rows, marked[self.precision[marked, slot].view(np.int32) < 0])
+        returned = dict(zip(tally.backward.tolist(), tally.returned, strict=True))
+        return [self._finish(request, tally, i, returned.get(i)) for i, request in enumerate(requests)]
+
+    def _panels(self, groups: list[tuple[Rows, np.ndarray]]) -> Panels:
+        return Panels.of(self.view.subjects, [(rows.index, vectors * rows.root) for rows, vectors in groups])
+
+    def _varying(self, rows: Rows, features: np.ndarray) -> np.ndarray:
+        """Most columns that float32 cannot measure are rare alleles that these rows lack."""
+        varies = np.empty(len(features), bool)
+        for here, _, factor in rows.chunks(self.view, features):
+            varies[here] = factor > 0
+        return features[varies]
+
+    def _finish(self, request: Scan, tally: Tally, i: int, sums: np.ndarray | None) -> Answer:
+        """Add the doubtful columns in float64, and drop what the final thresholds exclude."""
+        rows, doubtful = request.rows, self.doubtful[request.rows]
+        back = None if sums is None else rows.residual(rows.enter(sums))
+        exact = np.empty(len(doubtful))
+        for here, columns, _ in rows.chunks(self.view, doubtful):
+            products = request.vectors @ columns.T
+            exact[here] = np.square(products).sum(axis=0)
+            if back is not None:
+                back += products[0] @ columns
+        features = np.concatenate([tally.features[i, : tally.found[i]], doubtful])
+        squares = np.concatenate([tally.squares[i, : tally.found[i]], exact])
+        total = tally.totals[i] + exact.sum()
+        least = max(request.floor, request.share * total)
+        if len(squares) > request.count:
+            least = max(least, np.partition(squares, -request.count)[-request.count])
+        kept = squares > least * (1 - ERROR)
+        return Answer(features[kept], squares[kept], total, back)

@@ -1,0 +1,94 @@
+"""Sparse CCA by soft-thresholded power iteration on K = X'Y/n, with K never formed.
+
+A view is kept as its rows plus one more row per earlier component, that component's weights. The deflated K is then
+X' diag(signs) Y, with sign 1 for a subject and -u'Kv for a component, and a score has an entry for each such row.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from coreg_dask.solvers.batch import Solution, Steps
+from coreg_dask.solvers.candidates import union
+from coreg_dask.solvers.canonical import gram_product, leading_pairs
+from coreg_dask.solvers.columns import Columns
+from coreg_dask.solvers.rows import Rows
+from coreg_dask.solvers.scan import Scan
+
+Sparse = tuple[np.ndarray, np.ndarray]  # sorted features, and weights with the features on the last axis
+
+
+@dataclass(frozen=True)
+class SparseCanonical:
+    lam: tuple[float, ...]
+    components: int = 1
+    tol: float = 1e-4
+    max_iter: int = 2_000
+
+    def fit(self, views: Sequence[Columns], rows: Rows, outcome: np.ndarray | None) -> Steps[Solution]:
+        sides = [_Side(m, view, rows, self.lam[m]) for m, view in enumerate(views)]
+        signs, worst, steps = np.ones(len(rows)), 0.0, 0
+        for _ in range(self.components):
+            start = yield from leading_pairs(lambda m, dual: sides[m].multiply(dual), signs, (np.inf, np.inf), 1)
+            scores, move = [score[0] for score in start.scores], np.inf
+            for _ in range(self.max_iter):
+                steps, move = steps + 1, 0.0
+                for m, side in enumerate(sides):
+                    scores[m], moved = yield from side.update(signs * scores[1 - m])
+                    move = max(move, moved)
+                if move <= self.tol:
+                    break
+            worst, signs = max(worst, move), np.append(signs, -scores[0] @ (signs * scores[1]))
+            for side, score in zip(sides, scores, strict=True):
+                side.keep(score)
+        return Solution.unsupervised([s.earlier[0] for s in sides], [s.earlier[1] for s in sides], worst, self.tol, steps)
+
+
+class _Side:
+    """One view's earlier components and present weights."""
+
+    def __init__(self, number: int, view: Columns, rows: Rows, lam: float) -> None:
+        self.number, self.view, self.rows, self.threshold = number, view, rows, lam / 2
+        self.earlier: Sparse = np.empty(0, np.int64), np.empty((0, 0))
+        self.earlier_scores = np.empty((0, len(rows)))
+        self.present: Sparse = np.empty(0, np.int64), np.empty(0)
+
+    def multiply(self, dual: np.ndarray) -> Steps[np.ndarray]:
+        """The score of the weights that this dual vector stands for."""
+        own, extra, weights = dual[: len(self.rows)], dual[len(self.rows) :], self.earlier[1]
+        product = yield from gram_product(self.number, self.rows, own)
+        return np.concatenate([product + extra @ self.earlier_scores, self.earlier_scores @ own + weights @ (extra @ weights)])
+
+    def update(self, dual: np.ndarray) -> Steps[tuple[np.ndarray, float]]:
+        """Scale, soft-threshold and scale again. Return the new score, and the furthest that a weight moved."""
+        own, extra = dual[: len(self.rows)], dual[len(self.rows) :]
+        deflation = extra @ self.earlier[1]
+        base = deflation @ deflation + 2 * extra @ (self.earlier_scores @ own)
+        answer = yield Scan(self.number, self.rows, own[None], self.view.width, share=self.threshold**2, base=base)
+        features = union(answer.features, self.earlier[0])
+        weights, score = _spread((self.earlier[0], deflation), features), np.zeros(len(self.rows))
+        cut = self.threshold * np.sqrt(answer.total) if answer.total > 1e-12 else np.inf
+        for here, columns, _ in self.rows.chunks(self.view, features):
+            pull = weights[here] + columns @ own
+            weights[here] = np.sign(pull) * np.maximum(np.abs(pull) - cut, 0)
+            score += weights[here] @ columns
+        length = np.linalg.norm(weights) or 1.0
+        score = np.concatenate([score, _spread(self.earlier, features) @ weights]) / length
+        before, self.present = self.present, (features[weights != 0], weights[weights != 0] / length)
+        both = union(before[0], self.present[0])
+        return score, float(np.abs(_spread(before, both) - _spread(self.present, both)).max(initial=0))
+
+    def keep(self, score: np.ndarray) -> None:
+        """Make the present weights an earlier component."""
+        features = union(self.earlier[0], self.present[0])
+        self.earlier = features, np.vstack([_spread(self.earlier, features), _spread(self.present, features)])
+        self.earlier_scores = np.vstack([self.earlier_scores, score[: len(self.rows)]])
+        self.present = np.empty(0, np.int64), np.empty(0)
+
+
+def _spread(sparse: Sparse, features: np.ndarray) -> np.ndarray:
+    """The weights over a sorted superset of their features."""
+    out = np.zeros((*sparse[1].shape[:-1], len(features)))
+    out[..., np.searchsorted(features, sparse[0])] = sparse[1]
+    return out
