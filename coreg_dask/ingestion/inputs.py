@@ -8,9 +8,22 @@ from coreg_dask.errors import InputError
 from coreg_dask.readers import image_lists
 from coreg_dask.readers.images import ImageReader
 from coreg_dask.readers.subject_tables import SubjectTable, TableOptions
+from coreg_dask.store.addresses import is_url
 
 File = str | os.PathLike[str]
 _COLUMN = "column:"
+
+
+def require_local(*inputs: object) -> None:
+    """Refuse a URL among files, or among lists and mappings of them. The formats' libraries read from disk."""
+    for given in inputs:
+        if isinstance(given, Mapping | list | tuple):
+            require_local(*(given.values() if isinstance(given, Mapping) else given))
+        elif isinstance(given, str) and is_url(given):
+            raise InputError(
+                f"An input is given as a URL ({given.partition('://')[0]}://...). Inputs are read from disk, and only "
+                "the study may be a URL. Download the files or mount their bucket, and give their paths."
+            )
 
 
 def per_image_view(option: str, given: File | Mapping[str, File] | None, images: Mapping[str, File]) -> dict[str, Path]:

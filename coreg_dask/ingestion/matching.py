@@ -63,8 +63,9 @@ def _link(phenotypes: Subjects, view: Subjects, ambiguous: set[str], mode: str |
         link |= _loose_link(phenotypes, spare, view, unlinked, mode)
     if not link:
         raise InputError(
-            f"{phenotypes.origin} and {view.origin} have no IDs in common. The first has {_examples(phenotypes)}, and "
-            f"the second has {_examples(view)}. If the IDs are in another column, give --id-column."
+            f"{phenotypes.origin} and {view.origin} have no IDs in common. The first has "
+            f"{_examples(phenotypes, ambiguous)}, and the second has {_examples(view, ambiguous)}. Tables have a row "
+            "for each subject; if their IDs are in another column, give --id-column."
         )
     return link
 
@@ -106,5 +107,5 @@ def _core(key: str) -> str:
     return re.sub(r"^(sub[-_])?0*(?=.)|(?<=\d)\.0$", "", key.lower())
 
 
-def _examples(source: Subjects) -> str:
-    return ", ".join(map(repr, source.ids[:3])) or "none"
+def _examples(source: Subjects, ambiguous: set[str]) -> str:
+    return ", ".join(map(repr, source.keys(bool(ambiguous))[:3])) or "none"

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
+from coreg_dask.ingestion.inputs import require_local
 from coreg_dask.ingestion.matching import match_subjects
 from coreg_dask.readers.block import Subjects
 from coreg_dask.readers.subject_tables import SubjectTable, TableOptions
@@ -39,6 +40,7 @@ def replace_phenotypes(
 
     The study keeps its subjects: those that the new table lacks get missing values, and its other rows are not used.
     """
+    require_local(phenotypes)
     address = resolve(study)
     subjects = open_study(address).samples.index
     table = SubjectTable(phenotypes, table_options(id_column, missing, decimal, encoding), require_id=True)

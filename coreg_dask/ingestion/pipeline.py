@@ -13,7 +13,7 @@ import pandas as pd
 from coreg_dask.errors import InputError
 from coreg_dask.ingestion import limits
 from coreg_dask.ingestion.filters import UNMASKED_IMAGES, Filter, Verdict, judge
-from coreg_dask.ingestion.inputs import File, image_reader, per_image_view
+from coreg_dask.ingestion.inputs import File, image_reader, per_image_view, require_local
 from coreg_dask.ingestion.matching import Match, match_subjects
 from coreg_dask.ingestion.phenotypes import sample_table, table_options
 from coreg_dask.ingestion.spool import Spool
@@ -58,7 +58,7 @@ def ingest(
     Parameters
     ----------
     study : the path or URL of the new store
-    phenotypes : a table with a row for each subject, or a .fam or .psam file
+    phenotypes : a table with a row for each subject, or a .fam, .psam or .sample file
     images : for each view, a pattern such as "maps/{id}_con.nii.gz", "column:NAME" for a phenotype column of paths,
         or one 4D file whose subjects `image_ids` lists
     genotypes : for each view, a file, a pattern such as "chr{chr}.pgen", or a list of them
@@ -76,6 +76,7 @@ def ingest(
     address, budget = resolve(study), limits.budget(memory, threads)
     images, genotypes, tables = images or {}, genotypes or {}, tables or {}
     check_view_names([*images, *genotypes, *tables])
+    require_local(phenotypes, images, genotypes, tables, image_ids, mask)
     require_vacant(address)
     masks, lists = per_image_view("--mask", mask, images), per_image_view("--image-ids", image_ids, images)
     filters = dict.fromkeys(genotypes, _variant_filter(maf, max_missing, bool(genotypes)))

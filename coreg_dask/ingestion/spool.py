@@ -9,57 +9,81 @@ import pandas as pd
 from coreg_dask.readers.block import Block
 
 
+class _Group(NamedTuple):
+    """Subjects that were written together: a matrix of shape (subjects, features) for each slab in turn."""
+
+    offset: int
+    rows: np.ndarray
+
+
 class _Run(NamedTuple):
-    """Features that came together: a matrix in the file, with a row for each subject or for each feature."""
+    """Features that came together. Those that came for all subjects at once have no groups, and lie by feature."""
 
     features: pd.DataFrame
     offset: int
     dtype: np.dtype
-    by_subject: bool
+    step: int
+    groups: list[_Group]
 
 
 class Spool:
-    """Takes blocks as a reader gives them, and gives them back as consecutive features of all subjects."""
+    """Takes blocks as a reader gives them, and gives them back as consecutive features of all subjects.
+
+    Subjects that come one by one are written in groups, so that a slab takes one read for each group, not each subject.
+    """
 
     def __init__(self, file: IO[bytes], subjects: int, slab_bytes: int) -> None:
         self._file, self._slab_bytes = file, slab_bytes
         self._runs: list[_Run] = []
-        self._end = 0
+        self._waiting: dict[int, np.ndarray] = {}
         self.subjects = subjects
         self.width = 0
 
     def add(self, block: Block) -> None:
         width, subjects = block.values.shape
         if not self._runs or block.features is not self._runs[-1].features:
-            self._runs.append(_Run(block.features, self._end, block.values.dtype, subjects < self.subjects))
-            self._end += width * self.subjects * block.values.itemsize
+            self._write_waiting()
+            step = max(1, self._slab_bytes // (self.subjects * block.values.itemsize))
+            self._runs.append(_Run(block.features, self._file.tell(), block.values.dtype, step, []))
             self.width += width
-        run = self._runs[-1]
-        self._file.seek(run.offset + block.first_subject * width * run.dtype.itemsize)
-        self._file.write(np.ascontiguousarray(block.values.T if run.by_subject else block.values).data)
+        if subjects == self.subjects:
+            self._file.write(np.ascontiguousarray(block.values).data)
+            return
+        self._waiting.update(enumerate(block.values.T, block.first_subject))
+        if len(self._waiting) * width * block.values.itemsize >= self._slab_bytes:
+            self._write_waiting()
+
+    def _write_waiting(self) -> None:
+        if not self._waiting:
+            return
+        run, values = self._runs[-1], np.stack(list(self._waiting.values()))
+        run.groups.append(_Group(self._file.tell(), np.array(list(self._waiting))))
+        self._waiting.clear()
+        for start in range(0, len(run.features), run.step):
+            self._file.write(np.ascontiguousarray(values[:, start : start + run.step]).data)
 
     def features(self) -> pd.DataFrame:
         return pd.concat([run.features for run in self._runs], ignore_index=True)
 
     def slabs(self) -> Iterator[np.ndarray]:
-        """Yield arrays of shape (features, subjects), each of the type that it came in."""
-        self._file.flush()
+        """Yield arrays of shape (features, subjects), each of the type that it came in. Add nothing afterwards."""
+        self._write_waiting()
         for run in self._runs:
             width = len(run.features)
-            step = max(1, self._slab_bytes // (self.subjects * run.dtype.itemsize))
-            for start in range(0, width, step):
-                yield self._slab(run, start, min(step, width - start))
+            for start in range(0, width, run.step):
+                yield self._slab(run, start, min(run.step, width - start))
 
     def _slab(self, run: _Run, start: int, count: int) -> np.ndarray:
-        if not run.by_subject:
-            return self._fill(np.empty((count, self.subjects), run.dtype), run, start * self.subjects)
+        if not run.groups:
+            return self._read(run.offset, start * self.subjects, (count, self.subjects), run.dtype)
         slab = np.empty((self.subjects, count), run.dtype)
-        for subject, row in enumerate(slab):
-            self._fill(row, run, subject * len(run.features) + start)
+        for offset, rows in run.groups:
+            slab[rows] = self._read(offset, start * len(rows), (len(rows), count), run.dtype)
         return slab.T
 
-    def _fill(self, target: np.ndarray, run: _Run, position: int) -> np.ndarray:
-        self._file.seek(run.offset + position * run.dtype.itemsize)
-        if self._file.readinto(target.data) != target.nbytes:  # type: ignore[attr-defined]
+    def _read(self, offset: int, skipped: int, shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
+        values = np.empty(shape, dtype)
+        self._file.seek(offset + skipped * dtype.itemsize)
+        if self._file.readinto(values.data) != values.nbytes:  # type: ignore[attr-defined]
             raise OSError("The scratch file is shorter than what was written to it.")
-        return target
+        return values

@@ -14,6 +14,7 @@ from coreg_dask.readers.subject_tables import SubjectTable, TableOptions
 from coreg_dask.readers.variants import COLUMNS, variant_table
 
 _BIM_COLUMNS = ["chromosome", "feature", "centimorgans", "position", "allele", "other_allele"]
+_VARIANTS_INSPECTED = 1000
 
 
 class BedReader:
@@ -31,6 +32,11 @@ class BedReader:
                 f"{len(variants):,} variants of its .bim need {expected:,}. It is truncated, or the three files "
                 "do not belong together."
             )
+        if _has_unlisted_subjects(self._path, subjects, len(variants)):
+            raise InputError(
+                f"{self._path} holds calls of more subjects than the {subjects:,} of its .fam. Restore the .fam, and "
+                "remove subjects with PLINK's --remove."
+            )
         return Stream(self._blocks(variants, rows, budget), len(variants), itemsize=1)
 
     def _blocks(self, variants: pd.DataFrame, rows: np.ndarray, budget: Budget) -> Iterator[Block]:
@@ -40,6 +46,14 @@ class BedReader:
             for start in range(0, len(variants), step):
                 calls = bed.read((rows, slice(start, start + step)), dtype="int8", order="F")
                 yield Block(variants[start : start + step], calls.T)
+
+
+def _has_unlisted_subjects(path: Path, subjects: int, variants: int) -> bool:
+    """Four subjects share a byte, so a .fam can lose a line and still fit. The bits after its last subject tell."""
+    if not subjects % 4:
+        return False
+    packed = np.memmap(path, np.uint8, "r", offset=3, shape=(variants, subjects // 4 + 1))
+    return bool(np.ptp(packed[:_VARIANTS_INSPECTED, -1] >> 2 * (subjects % 4)))
 
 
 def _read_bim(path: Path) -> pd.DataFrame:

@@ -9,7 +9,7 @@ import numpy as np
 
 from coreg_dask.errors import InputError
 from coreg_dask.readers.block import Budget, Stream, Subjects, optional_library, reading
-from coreg_dask.readers.tables import Table
+from coreg_dask.readers.subject_tables import SubjectTable, TableOptions
 from coreg_dask.readers.variants import Variant, gather, variants_of
 
 _DECIMALS = 5  # Finer than 16-bit probabilities, and coarse enough to make a certain call a whole number.
@@ -39,13 +39,15 @@ def _subjects(path: Path, file: Any) -> Subjects:
         if not file.header.has_sample_ids:
             raise InputError(f"{path} holds no subject IDs. Put its .sample file beside it, as {listing.name}.")
         return Subjects(str(path), file.samples)
-    table = Table(listing, header=False, delimiter=" ")
-    header, _, *rows = (cells for _, cells in table.rows())
-    if len(rows) != file.header.nsamples:
-        raise InputError(f"{listing} lists {len(rows):,} subjects, but {path} holds {file.header.nsamples:,}.")
-    if header[1:2] != ["ID_2"]:
-        return Subjects(str(listing), [cells[0] for cells in rows])
-    return Subjects(str(listing), [cells[1] for cells in rows], [cells[0] for cells in rows])
+    listed = SubjectTable(listing, TableOptions()).subjects
+    if len(listed.ids) != file.header.nsamples:
+        raise InputError(f"{listing} lists {len(listed.ids):,} subjects, but {path} holds {file.header.nsamples:,}.")
+    spellings = listed.keys(False), listed.keys(True)
+    if file.header.has_sample_ids and any(
+        ids != file.samples and sorted(ids) == sorted(file.samples) for ids in spellings
+    ):
+        raise InputError(f"{listing} lists the subjects of {path} in another order. Remove it, or restore its order.")
+    return listed
 
 
 def _expected_counts(site: Any) -> np.ndarray:

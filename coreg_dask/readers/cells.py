@@ -21,6 +21,7 @@ MISSING_AMONG_NUMBERS = frozenset(
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.ASCII | re.IGNORECASE)
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _GROUPERS = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{THIN SPACE}\N{NARROW NO-BREAK SPACE}"
+_TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF0B, 0xFF1A)} | {ord("\N{MINUS SIGN}"): ord("-")}  # Full width.
 _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{other}{_GROUPERS}])\d{{3}}(\1\d{{3}})*([{mark}]\d*)?")
     for mark, other in (".,", ",.")
@@ -29,7 +30,7 @@ _GROUPED = {
 
 def _number(cell: str, mark: str) -> float | None:
     """The cell's value if `mark` is its decimal mark, or None."""
-    cell = cell.replace("\N{MINUS SIGN}", "-")
+    cell = cell.translate(_TO_ASCII)
     if grouped := _GROUPED[mark].fullmatch(cell):
         cell = cell.replace(grouped[1], "")
     elif mark == "," and "." in cell:
@@ -40,6 +41,12 @@ def _number(cell: str, mark: str) -> float | None:
 
 def is_number(cell: str) -> bool:
     return _number(cell, ".") is not None or _number(cell, ",") is not None
+
+
+def unmistakable(number: float) -> str:
+    """Spell a number so that its point cannot be taken for a thousands separator."""
+    text = str(int(number)) if number.is_integer() else repr(number)
+    return f"{text}0" if _EITHER_WAY.fullmatch(text) else text
 
 
 def decimal_marks(cells: Iterable[str]) -> frozenset[str]:
@@ -79,7 +86,7 @@ class Notation:
 
     def plain_numbers(self, cells: list[str]) -> np.ndarray | None:
         """Convert a row in one step if nothing in it needs a closer look."""
-        if self.codes or "," in (*self.marks, self.stated) or "_" in "".join(cells):
+        if self.codes or self._decimal_mark(".") != "." or "_" in "".join(cells):
             return None
         try:
             values = np.array([math.nan if cell in ("", "NA") else float(cell) for cell in cells])
@@ -90,15 +97,22 @@ class Notation:
     def numeric_codes(self) -> list[float]:
         return [float(code) for code in self.codes if _PLAIN.fullmatch(code)]
 
+    def _decimal_mark(self, seen: str) -> str | None:
+        """The decimal mark of a number such as 1.234 or 1,234, whose only mark is `seen`; None if that is open.
+
+        What a file proves comes before what the user stated, which may have been meant for another file.
+        """
+        if self.marks == {seen}:
+            return seen
+        return self.stated or ("." if seen == "." and not self.marks else None)
+
     def _number(self, cell: str) -> float | None:
-        if doubtful := _EITHER_WAY.fullmatch(cell):
-            if self.stated:
-                return _number(cell, self.stated)
-            if (doubtful[1] == ",") != (self.marks == {","}):
+        if doubtful := _EITHER_WAY.fullmatch(cell.translate(_TO_ASCII)):
+            if not (mark := self._decimal_mark(doubtful[1])):
                 raise ValueError(
                     "may hold a decimal mark or a thousands separator. Give --decimal '.' or --decimal ','"
                 )
-            return _number(cell, doubtful[1])
+            return _number(cell, mark)
         number = _number(cell, ".")
         return _number(cell, ",") if number is None else number
 

@@ -32,13 +32,14 @@ _READERS: dict[str, Callable[[Path, bool], Reader]] = {
     ".zarr": VczReader,
 }
 _MAIN_FILES = {".bim": ".bed", ".fam": ".bed", ".pvar": ".pgen", ".psam": ".pgen"}
+_CHROMOSOME = r"(?i:(?:chr)?(?:\d+|[XYZW]|XY|MT?|PAR[12]))"
 
 
 class GenotypeReader:
     """One or more files, read in turn. Its subjects are those who are in every file."""
 
     def __init__(self, patterns: Sequence[str | os.PathLike[str]], *, hard_calls: bool = False) -> None:
-        paths = [path for pattern in patterns for path in _find(str(Path(pattern).expanduser()))]
+        paths = [path for pattern in patterns for path in _find(os.fspath(pattern))]
         if len({path.resolve() for path in paths}) < len(paths) or not paths:
             raise InputError(f"Name each genotype file once; got {', '.join(map(str, paths)) or 'none'}.")
         self._readers = [_READERS[_suffix(path)](path, hard_calls) for path in paths]
@@ -59,9 +60,9 @@ def _find(pattern: str) -> list[Path]:
     """Take a file, a pattern, or the prefix that PLINK takes."""
     stem, suffix = os.path.splitext(pattern)  # noqa: PTH122
     pattern = stem + _MAIN_FILES.get(suffix, suffix)
-    matches = expand(pattern, "{chr}")
+    matches = expand(pattern, "{chr}", _CHROMOSOME)
     paths = [path for path in matches if _suffix(path)]
-    paths = paths or [path for suffix in _READERS for path in expand(pattern + suffix, "{chr}")]
+    paths = paths or [path for suffix in _READERS for path in expand(pattern + suffix, "{chr}", _CHROMOSOME)]
     if not paths:
         problem = "is not named as a known format" if matches else "matches no file"
         raise InputError(f"{pattern} {problem}. Genotypes are read from {', '.join(_READERS)}.")

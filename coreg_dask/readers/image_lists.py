@@ -14,29 +14,22 @@ _SUFFIX = re.compile(
     r"(\.(func|shape|[dp]scalar|[dp]tseries))?\.(nii|img|hdr|mgh|mgz|gii)(\.gz|\.bz2)?$", re.IGNORECASE
 )
 _BIDS_SUBJECT = re.compile(r"(?<![A-Za-z0-9])sub-[A-Za-z0-9]+")
-_WILDCARDS = {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]"}
 
 
 def from_pattern(pattern: str) -> tuple[Subjects, list[Path]]:
     """The ID is what `{id}` stands for, or else the BIDS label `sub-...`, or else the name without its suffix."""
-    pattern = Path(pattern).expanduser().as_posix()
-    found = [path for path in expand(pattern, "{id}") if _SUFFIX.search(path.name)]
+    found = {path: subject for path, subject in expand(pattern, "{id}").items() if _SUFFIX.search(path.name)}
     pairs = {path.with_suffix(".hdr") for path in found if path.suffix == ".img"}
-    named = [(subject, path) for path in found if path not in pairs and (subject := _subject(pattern, path))]
+    named = [(subject or _subject_in_name(path), path) for path, subject in found.items() if path not in pairs]
     if not named:
         raise InputError(f"No image matches {pattern}. Quote the pattern, as in 'maps/{{id}}_con.nii.gz'.")
     ids, paths = map(list, zip(*named, strict=True))
     return Subjects(pattern, ids, places=[str(path) for path in paths]), paths
 
 
-def _subject(pattern: str, path: Path) -> str | None:
-    if "{id}" not in pattern:
-        labels = _BIDS_SUBJECT.findall(path.as_posix())
-        return labels[-1] if labels else _SUFFIX.sub("", path.name)
-    tokens = re.split(r"(\{id\}|\*\*/|\*|\?)", pattern)
-    expression = "".join("(?P=id)" if token == "{id}" else _WILDCARDS.get(token, re.escape(token)) for token in tokens)
-    match = re.fullmatch(expression.replace("(?P=id)", "(?P<id>[^/]+?)", 1), path.as_posix())
-    return match["id"] if match else None
+def _subject_in_name(path: Path) -> str:
+    labels = _BIDS_SUBJECT.findall(path.as_posix())
+    return labels[-1] if labels else _SUFFIX.sub("", path.name)
 
 
 def from_column(phenotypes: SubjectTable, column: str) -> tuple[Subjects, list[Path]]:
@@ -61,6 +54,6 @@ def from_list(path: Path, options: TableOptions) -> Subjects:
     """One ID on each line, or a table with a header, in the order of the maps."""
     cells = read_table(path, header=False, encoding=options.encoding or "utf-8-sig")
     headings = {*ID_NAMES, bare_name(options.id_column or "id")}
-    if cells.shape[1] > 1 or bare_name(cells.iloc[0, 0]) in headings:
+    if cells.shape[1] > 1 or not headings.isdisjoint(map(bare_name, cells[0])):
         return SubjectTable(path, options).subjects
     return Subjects(str(path), cells[0].tolist(), places=[f"line {line}" for line in cells.index])

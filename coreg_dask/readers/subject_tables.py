@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,8 @@ from coreg_dask.readers.cells import Notation, decimal_marks, typed_column
 from coreg_dask.readers.tables import ID_NAMES, Row, Table, bare_name, find_column
 
 _FAM_COLUMNS = ("FID", "IID", "PAT", "MAT", "SEX")
+_PEDIGREES = (".fam", ".psam", ".sample")
+_SUMMARIES = frozenset({"total", "totals", "grand total", "sum", "mean", "average", "median"})
 _PLINK_MISSING = -9
 _PLINK_MISSING_CELL = re.compile(r"[-\N{MINUS SIGN}]9([.,]0*)?([eE]\+?0+)?")
 
@@ -43,29 +46,35 @@ class SubjectTable:
 
     def __init__(self, path: str | os.PathLike[str], options: TableOptions, *, require_id: bool = False) -> None:
         self.path = Path(path).expanduser()
-        self.notes: list[str] = []
-        self._is_pedigree = self.path.suffix.lower() in (".fam", ".psam")
+        self._is_pedigree = self.path.suffix.lower() in _PEDIGREES
         self._table = _open(self.path, options)
-        self.columns = self._table.columns
+        self.columns, self.notes = self._table.columns, self._table.notes
         self._id = self.columns.index(self._id_column(options.id_column, require_id))
         bare = [bare_name(column) for column in self.columns[:3]]
         self._family = bare.index("fid") if "fid" in bare and bare.index("fid") != self._id else None
         self._is_plink = self._is_pedigree or bare[:2] == ["fid", "iid"] or bare[0] == "iid"
         self.subjects, marks = self._scan()
+        if not marks and self._table.delimiter == ";":  # Where semicolons are the custom, 1.200 is often 1200.
+            marks = frozenset(".,")
         self._notation = Notation(marks, options.decimal, tuple(options.missing))
 
     def _id_column(self, wanted: str | None, required: bool) -> str:
         if wanted and (required or wanted.casefold() in map(str.casefold, self.columns)):
             return find_column(self.columns, wanted, self.path)
         known = {bare_name(column): column for column in reversed(self.columns)}
-        return next((known[name] for name in ID_NAMES if name in known), self.columns[0])
+        likely = [known[name] for name in ID_NAMES if name in known]
+        chosen = [*likely, self.columns[0]][0]
+        if len(likely) != 1 and chosen not in self._table.unnamed:
+            self.notes.append(f"{self.path.name}: the IDs were taken from column {chosen!r}.")
+        return chosen
 
     def _scan(self) -> tuple[Subjects, frozenset[str]]:
-        ids, families, places = [], [], []
+        ids, families, places, passed = [], [], [], []
         marks: frozenset[str] = frozenset()
-        for line, cells in self._table.rows():
-            if not cells[self._id]:
-                self.notes.append(f"{self.path.name}: line {line} has no ID, and was passed over.")
+        for line, cells in self._body():
+            if not self._is_subject(cells):
+                what = f"is a row of {cells[self._id]!r}" if cells[self._id] else "has no ID"
+                passed.append(f"{self.path.name}: line {line} {what}, and was passed over.")
                 continue
             ids.append(cells.pop(self._id))
             families.append("" if self._family is None else cells.pop(self._family - (self._family > self._id)))
@@ -73,13 +82,22 @@ class SubjectTable:
             text = "".join(cells)
             if any(mark in text and mark not in marks for mark in ".,"):
                 marks |= decimal_marks(cells)
-        if len(self.notes) > 3:
-            self.notes[3:] = [f"{self.path.name}: so were {len(self.notes) - 3:,} more lines."]
+        if len(passed) > 3:
+            passed[3:] = [f"{self.path.name}: so were {len(passed) - 3:,} more lines."]
+        self.notes += passed
         origin = f"{self.path} (column {self.columns[self._id]})"
         return Subjects(origin, ids, None if self._family is None else families, places), marks
 
+    def _body(self) -> Iterator[Row]:
+        """Below its header, a .sample file has a line of column types."""
+        return islice(self._table.rows(), self.path.suffix.lower() == ".sample", None)
+
+    def _is_subject(self, cells: list[str]) -> bool:
+        """Every line of a pedigree file stands for a position in the genotypes, whatever its ID."""
+        return self._is_pedigree or (bool(cells[self._id]) and cells[self._id].lower().rstrip(":") not in _SUMMARIES)
+
     def _rows(self) -> Iterator[Row]:
-        return (row for row in self._table.rows() if row[1][self._id])
+        return (row for row in self._body() if self._is_subject(row[1]))
 
     def _place(self, line: int, column: int) -> str:
         return f"{self.path}, line {line}, column {self.columns[column]!r}"
@@ -107,6 +125,11 @@ class SubjectTable:
             cells = ["" if is_code else cell for cell, is_code in zip(cells, codes, strict=True)]
         if self._is_pedigree and name in ("PAT", "MAT", "SEX"):
             cells = ["" if cell == "0" else cell for cell in cells]
+        if self._is_pedigree and name.startswith("PHENO") and set(cells) - {"", "NA"} == {"0", "1", "2"}:
+            self.notes.append(
+                f"{self.path.name}: {name} holds 0, 1 and 2, and was read as a score. If it is PLINK's case and "
+                "control, where 0 means missing, write -9 in its place."
+            )
         return typed_column(cells, self._notation, lambda row: self._place(lines[row], at))
 
     def _note_plink_missing(self, where: str, count: int) -> None:
@@ -151,10 +174,13 @@ class SubjectTable:
 
 def _open(path: Path, options: TableOptions) -> Table:
     encoding = options.encoding or "utf-8-sig"
-    if path.suffix.lower() not in (".fam", ".psam"):
+    if path.suffix.lower() not in _PEDIGREES:
         return Table(path, encoding=encoding, keys=[options.id_column] if options.id_column else [])
-    if path.suffix.lower() == ".psam":
-        return Table(path, delimiter=" ", encoding=encoding)
+    if path.suffix.lower() != ".fam":
+        table = Table(path, delimiter=" ", encoding=encoding)
+        if table.columns[:2] == ["ID_1", "ID_2"]:
+            table.columns[:2] = _FAM_COLUMNS[:2]
+        return table
     table = Table(path, header=False, delimiter=" ", encoding=encoding)
     width = len(table.columns)
     if width < 2:

@@ -1,5 +1,6 @@
 """Tables as people save them: CSV, TSV, space-separated text and spreadsheets. Every cell stays text."""
 
+import codecs
 import csv
 import os
 import re
@@ -15,12 +16,13 @@ from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
 from coreg_dask.errors import InputError
 from coreg_dask.readers.block import reading
-from coreg_dask.readers.cells import is_number
+from coreg_dask.readers.cells import is_number, unmistakable
 
 ID_NAMES = ("iid", "participantid", "subjectid", "sampleid", "subjid", "subject", "participant", "eid", "id", "sample")
 _DELIMITERS = ("\t", ";", ",", "|", " ")
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _SAMPLE_ROWS = 50
+_NOT_DATA = ("##", "sep=", "```")
 
 Row = tuple[int, list[str]]
 
@@ -46,17 +48,23 @@ class Table:
         keys: Iterable[str] = (),
     ) -> None:
         self.path = Path(path).expanduser()
-        self._encoding = encoding
+        self._encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
         self._keys = {*ID_NAMES, *map(bare_name, keys)}
         self._has_header = header
-        self._sheet = _read_sheet(self.path) if self.path.suffix.lower() in _SPREADSHEETS else None
-        self._delimiter = delimiter or (self._find_delimiter() if self._sheet is None else None)
+        self.notes: list[str] = []
+        self._sheet = self._choose_sheet() if self.path.suffix.lower() in _SPREADSHEETS else None
+        self.delimiter = delimiter or (self._find_delimiter() if self._sheet is None else None)
         sample = list(islice(self._filled_rows(), _SAMPLE_ROWS))
-        at = self._find_header([cells for _, cells in sample]) if header and sample else -1
-        body = [cells for _, cells in sample[at + 1 :]]
-        if not body:
+        rows = [cells for _, cells in sample]
+        start = 0
+        if rows and header:
+            start = self._find_header(rows) + 1
+        elif rows and not delimiter:
+            start = _count_titles(rows)
+        if not (body := rows[start:]):
             raise InputError(f"{self.path} holds no rows of data.")
-        self._header_line, self._header = sample[at] if header else (0, [""] * max(map(len, body)))
+        self._header_line = sample[start - 1][0] if start else 0
+        self._header = rows[start - 1] if header else [""] * max(map(_filled_width, body))
         self._name_columns(body)
 
     def rows(self) -> Iterator[Row]:
@@ -66,7 +74,7 @@ class Table:
             is_comment = cells[0].startswith("#") and len(cells) != width
             if line <= self._header_line or cells == self._header or is_comment:
                 continue
-            if any(cells[width:]) or (len(cells) < width and self._delimiter == " "):
+            if any(cells[width:]) or (len(cells) < width and self.delimiter == " "):
                 raise InputError(
                     f"{self.path}, line {line} has {len(cells)} cells where {width} are expected. "
                     "Quote cells that hold the separator, and write NA for a missing value."
@@ -91,6 +99,22 @@ class Table:
         if repeated := [name for name, count in Counter(self.columns).items() if count > 1]:
             raise InputError(f"{self.path}, line {self._header_line} names more than one column {repeated[0]!r}.")
 
+    def _choose_sheet(self) -> list[Row]:
+        """Pass over cover sheets: take the first with an ID column, or else the one that holds most."""
+        sheets = _read_sheets(self.path)
+        if len(sheets) < 2:
+            return next(iter(sheets.values()), [])
+        sizes = {name: sum(bool(cell) for _, cells in rows for cell in cells) for name, rows in sheets.items()}
+        keyed = (name for name, rows in sheets.items() if self._heads_a_column([cells for _, cells in rows]))
+        name = next(keyed, max(sizes, key=sizes.__getitem__))
+        self.notes.append(f"{self.path.name}: of {len(sheets)} sheets, {name!r} was read.")
+        return sheets[name]
+
+    def _heads_a_column(self, rows: list[list[str]]) -> bool:
+        """A sheet that explains the columns names the ID too, but below a heading of its own."""
+        first = next((cells for cells in rows if 2 * sum(map(bool, cells)) > len(cells)), [])
+        return self._holds_key(first)
+
     def _lines(self) -> Iterator[str]:
         file = fsspec.core.OpenFile(
             fsspec.filesystem("file"), str(self.path), "rt", "infer", encoding=self._encoding, newline=""
@@ -106,11 +130,11 @@ class Table:
 
     def _filled_rows(self) -> Iterator[Row]:
         rows = self._sheet if self._sheet is not None else self._split_rows()
-        comment = "##" if self._has_header else "#"
+        comment = _NOT_DATA if self._has_header else (*_NOT_DATA, "#")
         return ((line, cells) for line, cells in rows if any(cells) and not cells[0].startswith(comment))
 
     def _split_rows(self) -> Iterator[Row]:
-        rows = _split(self._lines(), self._delimiter or "\t", strict=True)
+        rows = _split(self._lines(), self.delimiter or "\t", strict=True)
         line = 1
         try:
             for last, cells in rows:
@@ -123,7 +147,7 @@ class Table:
 
     def _find_delimiter(self) -> str | None:
         """Take the delimiter that shows an ID column, and then the one that gives most rows the same width."""
-        wanted = (line for line in self._lines() if line.strip() and not line.startswith("##"))
+        wanted = (line for line in self._lines() if line.strip() and not line.startswith(_NOT_DATA))
         lines = list(islice(wanted, _SAMPLE_ROWS))
         scores = {}
         for delimiter in _DELIMITERS:
@@ -153,12 +177,24 @@ class Table:
             if named_by_key or (filled[at] > filled[first] and any(map(is_number, rows[-1]))):
                 first = at
         cells = rows[first]
-        if cells[0] and not self._holds_key(cells) and 2 * sum(map(is_number, cells)) >= len(cells):
+        numbers = list(filter(is_number, cells))
+        like_data = 2 * len(numbers) >= len(cells) or not all(map(str.isdigit, numbers))
+        if cells[0] and like_data and not self._holds_key(cells):
             raise InputError(
                 f"{self.path} seems to have no header: it starts with {', '.join(cells[:4])}. "
-                "Add a first line that names the columns, with `id` or `IID` above the subjects' IDs."
+                "Add a first line that names the columns, with `id`, or `FID IID`, above the subjects' IDs."
             )
         return first
+
+
+def _filled_width(cells: list[str]) -> int:
+    return max(at for at, cell in enumerate(cells, 1) if cell)
+
+
+def _count_titles(rows: list[list[str]]) -> int:
+    """Above a table with no header, a title is words in at most half of the columns."""
+    usual = sorted(map(_filled_width, rows))[len(rows) // 2]
+    return next(at for at, cells in enumerate(rows) if 2 * _filled_width(cells) > usual or any(map(is_number, cells)))
 
 
 def _is_remark(cells: list[str], last: list[str]) -> bool:
@@ -172,18 +208,20 @@ def _split(lines: Iterable[str], delimiter: str, *, strict: bool) -> Iterator[Ro
     return ((reader.line_num, list(map(str.strip, cells))) for cells in reader)
 
 
-def _read_sheet(path: Path) -> list[Row]:
-    """The first visible sheet that holds anything."""
+def _read_sheets(path: Path) -> dict[str, list[Row]]:
+    """The visible sheets that hold anything."""
+    sheets = {}
     with reading(path), CalamineWorkbook.from_path(path) as book:
         for about in book.sheets_metadata:
-            sheet = book.get_sheet_by_name(about.name)
+            sheet = book.get_sheet_by_name(about.name, load_merged_cells=False)
             if about.visible == SheetVisibleEnum.Visible and sheet.start is not None:
-                return list(enumerate(([*map(_cell_text, row)] for row in sheet.to_python()), sheet.start[0] + 1))
-    return []
+                rows = ([*map(_cell_text, row)] for row in sheet.to_python())
+                sheets[about.name] = list(enumerate(rows, sheet.start[0] + 1))
+    return sheets
 
 
 def _cell_text(value: object) -> str:
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()
+    return unmistakable(value) if isinstance(value, float) else str(value).strip()
 
 
 def read_table(

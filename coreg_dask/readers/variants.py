@@ -35,6 +35,8 @@ def variant_table(variants: Iterable[Variant] | pd.DataFrame) -> pd.DataFrame:
 
 def allele_counts(calls: np.ndarray, alternates: int) -> np.ndarray:
     """From allele numbers of shape (subjects, ploidy), -1 missing and -2 padding, to (alternates, subjects)."""
+    if calls.max() > alternates:
+        raise ValueError(f"a call has allele number {calls.max()} at a site with {alternates} alternate alleles")
     calls = np.ascontiguousarray(calls.T)
     ploidy = (calls != ABSENT_ALLELE).sum(axis=0, dtype=np.float32)
     ploidy[(calls == -1).any(axis=0) | (ploidy == 0)] = np.nan

@@ -26,10 +26,10 @@ class VcfReader:
                 self.subjects = Subjects(str(path), file.samples)
 
     def stream(self, rows: np.ndarray, budget: Budget) -> Stream:
-        return Stream(gather(self._sites(rows), len(rows), budget), None, itemsize=1)
+        return Stream(gather(self._sites(rows, budget.threads), len(rows), budget), None, itemsize=1)
 
-    def _sites(self, rows: np.ndarray) -> Iterator[tuple[list[Variant], np.ndarray]]:
-        with reading(self._path), closing(self._library.VCF(str(self._path))) as file:
+    def _sites(self, rows: np.ndarray, threads: int) -> Iterator[tuple[list[Variant], np.ndarray]]:
+        with reading(self._path), closing(self._library.VCF(str(self._path), threads=threads)) as file:
             for record in file:
                 variants = variants_of(record.ID, record.CHROM, record.POS, [record.REF, *record.ALT])
                 yield variants, self._counts(record, len(variants), rows)

@@ -42,6 +42,7 @@ def test_ingest_info_and_replace_phenotypes(command):
         (f"{INGEST} --table genes=people.csv", "same name"),
         (f"{INGEST} --table ../up=genes.csv", "cannot name a view"),
         (f"{INGEST} --images 'more=none/{{id}}.nii'", "No image matches"),
+        (f"{INGEST} --genotypes snps=memory://bucket/g.bed", "Inputs are read from disk"),
         (f"{INGEST} --maf 5", "between 0 and 0.5"),
         (f"{INGEST} --memory 512", "with its unit"),
         (f"{INGEST} --encoding klingon", "not a known encoding"),

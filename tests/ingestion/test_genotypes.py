@@ -85,7 +85,12 @@ def test_conversions_keep_that_coding(make, tool, tmp_path, form):
 
 @pytest.mark.parametrize("zarr_format", [2, 3])
 def test_vcf_zarr_keeps_that_coding(make, tmp_path, zarr_format):
-    calls = [[[0, 0], [1, 0], [1, 1]], [[1, 2], [2, 2], [0, 1]], [[-1, -1], [-1, 1], [0, 1]], [[1, -2], [0, -2], [0, 1]]]
+    calls = [
+        [[0, 0], [1, 0], [1, 1]],
+        [[1, 2], [2, 2], [0, 1]],
+        [[-1, -1], [-1, 1], [0, 1]],
+        [[1, -2], [0, -2], [0, 1]],
+    ]
     arrays = {
         "sample_id": IDS,
         "contig_id": ["chr1", "chrX"],
@@ -121,7 +126,9 @@ def test_dosages_are_preferred_to_calls(make, tmp_path):
     study = make(IDS, genotypes=files)
     assert columns(study) == {"rs1": [0.25, 1, 1.5], "rs4": [1.5, 0, 1.125]}
     assert study.source("g").dtype == np.float32
-    np.testing.assert_equal(columns(make(IDS, genotypes=files, hard_calls=True)), {"rs1": [0, 1, NAN], "rs4": [2, 0, 1]})
+    np.testing.assert_equal(
+        columns(make(IDS, genotypes=files, hard_calls=True)), {"rs1": [0, 1, NAN], "rs4": [2, 0, 1]}
+    )
     write_vcf(files["g"], DOSAGES.replace("0.25", "-1"))
     with pytest.raises(InputError, match="variant number 1 has the value -1"):
         make(IDS, genotypes=files)
@@ -193,7 +200,10 @@ def test_filters_look_at_the_studys_subjects_only(make, bed):
     everyone = make(list("abcde"), genotypes={"g": bed}, maf=0.1, max_missing=0.2)
     assert columns(everyone) == {"x": [0, 1, 0, 0, 0], "z": [2, 2, 2, 1, 0]}
     assert sorted(everyone.meta["g"].dropped.values()) == [1, 1]
-    assert columns(make(list("eda"), genotypes={"g": bed}, maf=0.1, max_missing=0.2)) == {"y": [2, 1, 1], "z": [0, 1, 2]}
+    assert columns(make(list("eda"), genotypes={"g": bed}, maf=0.1, max_missing=0.2)) == {
+        "y": [2, 1, 1],
+        "z": [0, 1, 2],
+    }
 
 
 def test_one_file_per_chromosome_with_subjects_in_other_orders(make, tmp_path):
@@ -206,10 +216,44 @@ def test_one_file_per_chromosome_with_subjects_in_other_orders(make, tmp_path):
         assert study.left_out["subject"].tolist() == ["d"]
 
 
+def test_chr_stands_for_chromosomes_only(make, tmp_path):
+    for part in ("1", "X", "1_pruned", "all"):
+        to_bed(
+            tmp_path / f"chr{part}.bed", np.array([[0], [1]], np.int8), properties={"iid": ["a", "b"], "sid": [part]}
+        )
+    assert list(columns(make(["a", "b"], genotypes={"g": tmp_path / "chr{chr}.bed"}))) == ["1", "X"]
+
+
+def test_a_fam_that_lost_a_line_is_refused(make, tmp_path):
+    calls = np.random.default_rng(0).integers(0, 3, (7, 20), np.int8)
+    to_bed(tmp_path / "g.bed", calls, properties={"iid": list("abcdefg")})
+    fam = tmp_path / "g.fam"
+    fam.write_text(fam.read_text().split("\n", 1)[1])
+    with pytest.raises(InputError, match=r"g\.bed holds calls of more subjects than the 6"):
+        make(list("bcd"), genotypes={"g": tmp_path / "g.bed"})
+
+
+def test_a_sample_file_names_the_subjects_of_a_bgen_and_holds_phenotypes(make, tmp_path):
+    from bgen import BgenWriter
+
+    with BgenWriter(tmp_path / "g.bgen", 3, samples=list("abc")) as file:
+        file.add_variant("", "rs1", "1", 10, ["A", "G"], np.eye(3))
+    listing, header = tmp_path / "g.sample", "ID_1 ID_2 missing y\n0 0 0 P\n"
+    listing.write_text(header + "f 0 0 1.5\nf x 0 NA\ng y 0 2.5\n")
+    study = make(listing, genotypes={"g": tmp_path / "g.bgen"})
+    np.testing.assert_equal(study.samples["y"].to_dict(), {"0": 1.5, "x": NAN, "y": 2.5})
+    assert columns(study) == {"rs1": [0, 1, 2]}
+    listing.write_text(header + "f c 0 1\nf b 0 2\ng a 0 3\n")
+    with pytest.raises(InputError, match=r"g\.sample lists the subjects .* in another order"):
+        make(listing, genotypes={"g": tmp_path / "g.bgen"})
+
+
 def test_files_of_calls_and_of_dosages_make_one_view(make, tmp_path):
     files = [write_vcf(tmp_path / "1.vcf", CALLS), write_vcf(tmp_path / "2.vcf", DOSAGES)]
     found = columns(make(IDS, genotypes={"g": files}))
-    np.testing.assert_equal([found["1:30:A:G"], found["rs1:G"], found["rs1:G#2"]], [[NAN, NAN, 1], [0, 1, 2], [0.25, 1, 1.5]])
+    np.testing.assert_equal(
+        [found["1:30:A:G"], found["rs1:G"], found["rs1:G#2"]], [[NAN, NAN, 1], [0, 1, 2], [0.25, 1, 1.5]]
+    )
 
 
 def test_a_truncated_bed_is_refused_by_name(make, bed):

@@ -87,7 +87,7 @@ def test_without_a_mask_voxels_must_vary_and_be_nearly_complete(make, affine, tm
     values = np.random.default_rng(0).normal(size=(20, 1, 2, 103)).astype(np.float32)
     values[:, :, 1] = np.nan
     values[8:] = np.nan
-    values[0] = 5
+    values[0, 0, 0] = 5
     values[1, 0, 0, 7] = values[2, 0, 0, [7, 8]] = np.nan
     values[:6, 0, 0, 100] = np.nan
     values[..., 101] = 0
@@ -239,7 +239,9 @@ def test_real_analyze_maps_are_matched_and_flagged(make, data):
     assert volume(study.meta["v"], correlations).header["descrip"] == b"Analyze input: left and right are unknown"
 
 
-@pytest.mark.parametrize("name", ["example4d.nii.gz", "example_nifti2.nii.gz", "functional.nii", "test.mgz", "task.func.gii"])
+@pytest.mark.parametrize(
+    "name", ["example4d.nii.gz", "example_nifti2.nii.gz", "functional.nii", "test.mgz", "task.func.gii"]
+)
 def test_real_stacks_agree_with_nibabel(make, data, tmp_path, name):
     image = nib.load(data / "nibabel_samples" / name)
     whole = image.agg_data() if name.endswith(".gii") else image.get_fdata()

@@ -48,7 +48,9 @@ def test_no_whole_view_is_held(make, cohort, monkeypatch):
     assert peak < voxels.nbytes / 2
 
 
-@pytest.mark.parametrize(("limit", "message"), [("MAX_SUBJECTS", "300 subjects"), ("MAX_FEATURES", "over 299 features")])
+@pytest.mark.parametrize(
+    ("limit", "message"), [("MAX_SUBJECTS", "300 subjects"), ("MAX_FEATURES", "over 299 features")]
+)
 def test_limits_are_enforced(make, cohort, monkeypatch, limit, message):
     monkeypatch.setattr(limits, limit, 299)
     with pytest.raises(InputError, match=message):

@@ -7,6 +7,8 @@ from coreg_dask.errors import InputError
 from coreg_dask.ingestion import replace_phenotypes
 from coreg_dask.ingestion.matching import match_subjects
 from coreg_dask.readers.block import Subjects
+from coreg_dask.readers.image_lists import from_list
+from coreg_dask.readers.subject_tables import TableOptions
 from coreg_dask.store.study import open_study
 
 
@@ -23,7 +25,9 @@ def matched(phenotypes, view, mode=None):
 
 @given(st.data())
 def test_everyone_is_matched_by_id_or_accounted_for(data):
-    ids = st.lists(st.text("01a", min_size=1, max_size=3), unique=True).flatmap(lambda some: st.permutations([*some, "z"]))
+    ids = st.lists(st.text("01a", min_size=1, max_size=3), unique=True).flatmap(
+        lambda some: st.permutations([*some, "z"])
+    )
     people, first, second = data.draw(ids), data.draw(ids), data.draw(ids)
     match = match_subjects(Subjects("", people), {"a": Subjects("", first), "b": Subjects("", second)}, "exact")
     assert match.ids == [subject for subject in people if subject in first and subject in second]
@@ -72,11 +76,30 @@ def test_ids_that_cannot_be_matched(phenotypes, view, message):
 
 def test_a_total_row_does_not_touch_the_columns(make, tmp_path):
     (tmp_path / "people.csv").write_text("Subject ID,age\n,years\nb,40\na,30\nMean,about 35\n")
-    (tmp_path / "genes.csv").write_text("gene1,sample_id\n0.5,a\n1.5,b\n")
+    (tmp_path / "genes.csv").write_text("gene1,sample_id\n0.5,a\n1.5,b\n1,Mean\n")
     study = make(tmp_path / "people.csv", tables={"genes": tmp_path / "genes.csv"})
     assert study.samples["age"].to_dict() == {"b": 40.0, "a": 30.0}
     assert study.views["genes"].values.tolist() == [[1.5], [0.5]]
-    assert study.notes == ["people.csv: line 2 has no ID, and was passed over."]
+    assert "people.csv: line 2 has no ID, and was passed over." in study.notes
+    assert "genes.csv: line 4 is a row of 'Mean', and was passed over." in study.notes
+
+
+def test_a_guessed_id_column_is_named(make, tmp_path):
+    (tmp_path / "people.csv").write_text("code,age\na,30\nb,40\n")
+    (tmp_path / "genes.csv").write_text("id,subject,x\n1,b,0.5\n2,a,1.5\n")
+    study = make(tmp_path / "people.csv", tables={"genes": tmp_path / "genes.csv"})
+    assert study.views["genes"].sel(feature="x").values.tolist() == [1.5, 0.5]
+    assert study.notes == [
+        "genes.csv: the IDs were taken from column 'subject'.",
+        "people.csv: the IDs were taken from column 'code'.",
+    ]
+
+
+@pytest.mark.parametrize("encoding", [None, "utf-8"])
+@pytest.mark.parametrize("top", ["", "\ufeff", "id\n", "sep=,\nid\n", "Scans of May\n\nSubject\n", "# in order\n"])
+def test_a_list_of_ids(tmp_path, top, encoding):
+    (tmp_path / "ids.txt").write_text(f"{top}001\r\n02003 \n\nA17\n", encoding="utf-8")
+    assert from_list(tmp_path / "ids.txt", TableOptions(encoding=encoding)).ids == ["001", "02003", "A17"]
 
 
 def test_phenotypes_are_replaced_without_the_views(make, volumes, tmp_path):

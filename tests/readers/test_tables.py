@@ -26,6 +26,9 @@ SAVED = {
     "title": "Cohort of 2024,,\nExported,by R\n\n" + CLEAN,
     "excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "comments": "# one, two, three, four\n" + CLEAN + "# end\n",
+    "fenced": f"```csv\n{CLEAN}```\n",
+    "total": CLEAN + "Total,1071.75,\n",
+    "full width": CLEAN.replace("31.5", "\uff13\uff11\uff0e\uff15"),
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "header twice": CLEAN.replace("17,", "id,age,site\n17,"),
     "quoted": '"id","age","site"\n"000","31,5","York"\n"02003","","Leeds"\n"17","1.040,25","York"\n',
@@ -72,6 +75,9 @@ def test_compressed_and_other_encodings(tmp_path):
 
 def test_excel(tmp_path):
     book = openpyxl.Workbook()
+    book.active.append(["Exported in May"])
+    for row in [["column", "meaning"], ["id", "the subject"], *([name, "unused"] for name in "abcdefgh")]:
+        (book["codebook"] if "codebook" in book else book.create_sheet("codebook")).append(row)
     sheet = book.create_sheet("data")
     rows = [["Cohort"], [], ["id", "age", "site"], ["000", 31.5, "York"], ["02003", "#N/A", "Leeds "]]
     for row in [*rows, [17, 1040.25, "York"]]:
@@ -80,8 +86,18 @@ def test_excel(tmp_path):
     assert_is_the_clean_table(phenotypes(tmp_path / "table.xlsx"))
 
 
+def test_a_spreadsheets_numbers_are_never_in_doubt(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["id", "x"], ["a", 1.234], ["b", "0,5"]]:
+        book.active.append(row)
+    book.save(tmp_path / "table.xlsx")
+    assert phenotypes(tmp_path / "table.xlsx", decimal=",")["x"].tolist() == [1.234, 0.5]
+
+
 @given(
-    st.lists(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=3, max_size=3), min_size=1, max_size=5),
+    st.lists(
+        st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=3, max_size=3), min_size=1, max_size=5
+    ),
     st.sampled_from([",", ";", "\t", " ", "|"]),
     st.sampled_from([".", ","]),
 )
@@ -120,6 +136,9 @@ def test_columns_are_numbers_or_labels(tmp_path, cells, expected):
     [
         ('id,x\na,"1,234"\nb,7\n', r"line 2, column 'x': '1,234' may hold a decimal mark.*--decimal"),
         ("id;x\na;0,5\nb;1.234\n", r"line 3, column 'x': '1.234' may hold a decimal mark"),
+        ("id;x\na;900\nb;1.200\n", r"line 3, column 'x': '1.200' may hold a decimal mark"),
+        ("id\tx\na\t0,5\nb\t0.5\nc\t1.200\n", r"line 4, column 'x': '1.200' may hold a decimal mark"),
+        ("f1 s1 0.5\nf2 s2 0.7\n", "seems to have no header"),
         ("id,x\na,1\nb,-Inf\n", r"line 3, column 'x': '-Inf' is infinite"),
         ("id,x\na,1\nb,2,5\nc,3\n", "line 3 has 3 cells where 2"),
         ("FID IID x y\na a 1 2\nb b 3\nc c 1 2\n", "line 3 has 3 cells where 4"),
@@ -141,13 +160,24 @@ def test_options_settle_doubt(tmp_path):
     assert phenotypes(path, decimal=",", missing=["refused"])["x"].tolist()[:2] == [1.234, -999]
 
 
+def test_a_stated_mark_does_not_overrule_a_file_that_proves_the_other(tmp_path):
+    path = write(tmp_path, "id,x\na,1.234\nb,0.5\n")
+    assert view(path, decimal=",")[1].tolist() == phenotypes(path, decimal=",").to_numpy().tolist() == [[1.234], [0.5]]
+
+
 def test_a_word_in_a_view_is_named(tmp_path):
     with pytest.raises(InputError, match="line 3, column 'y': '1_0' is not a number"):
         view(write(tmp_path, "id,x,y\na,1,2\nb,3,1_0\n"))
 
 
 @pytest.mark.parametrize(
-    "text", ['"x" "y"\n"a" 1 2\n"b" 3 4\n', ",x,y\na,1,2\nb,3,4\n", ",id,x,y\n0,a,1,2\n1,b,3,4\n", "#FID IID x y\n7 a 1 2\n8 b 3 4"]
+    "text",
+    [
+        '"x" "y"\n"a" 1 2\n"b" 3 4\n',
+        ",x,y\na,1,2\nb,3,4\n",
+        ",id,x,y\n0,a,1,2\n1,b,3,4\n",
+        "#FID IID x y\n7 a 1 2\n8 b 3 4",
+    ],
 )
 def test_row_names_row_numbers_and_families_are_no_features(tmp_path, text):
     names, values = view(write(tmp_path, text))
@@ -170,6 +200,11 @@ def test_a_fam_keeps_scores_text_and_extra_columns(tmp_path):
 def test_a_table_without_a_header(tmp_path):
     frame = read_table(write(tmp_path, "# labels\r\n1 Precentral_L 2001\r\n\r\n2 Precentral_R 2002\r\n"), header=False)
     assert frame[1].to_dict() == {2: "Precentral_L", 4: "Precentral_R"}
+
+
+def test_titles_and_trailing_separators_are_no_part_of_a_table_without_a_header(tmp_path):
+    frame = read_table(write(tmp_path, "Genes of hg19\n\n1\t5\t9\tA\t\nX\t7\t8\tB\t\n"), header=False)
+    assert frame.to_numpy().tolist() == [["1", "5", "9", "A"], ["X", "7", "8", "B"]]
 
 
 def test_find_column():
