@@ -25,7 +25,7 @@ from coreg_dask.readers.subject_tables import SubjectTable
 from coreg_dask.store.addresses import Address, is_url, resolve
 from coreg_dask.store.meta import ViewMeta, check_view_names
 from coreg_dask.store.study import Study, kept_subjects, lacking_reasons, left_out_table, open_study
-from coreg_dask.store.writer import StudyWriter, new_study, require_vacant
+from coreg_dask.store.writer import StudyWriter, new_study, require_vacant, require_writable
 
 _SLABS_IN_BUDGET = 16
 
@@ -78,6 +78,7 @@ def ingest(
     check_view_names([*images, *genotypes, *tables])
     require_local(phenotypes, images, genotypes, tables, image_ids, mask)
     require_vacant(address)
+    require_writable(address)
     masks, lists = per_image_view("--mask", mask, images), per_image_view("--image-ids", image_ids, images)
     filters = dict.fromkeys(genotypes, _variant_filter(maf, max_missing, bool(genotypes)))
     filters |= dict.fromkeys(images.keys() - masks.keys(), UNMASKED_IMAGES)

@@ -137,8 +137,8 @@ def typed_column(cells: Sequence[str], notation: Notation, place: Callable[[int]
 
 
 def _are_labels(distinct: Iterable[str]) -> bool:
-    """Say whether different runs of digits, such as 01 and 1 or two long barcodes, would become one number."""
-    digits = [cell for cell in distinct if cell.isascii() and cell.isdigit()]
+    """Say whether runs of digits are too long for floats to tell apart, as barcodes are."""
+    digits = {cell.lstrip("0") or "0" for cell in distinct if cell.isascii() and cell.isdigit()}
     return len(set(map(float, digits))) < len(digits)
 
 

@@ -119,7 +119,9 @@ class SubjectTable:
 
     def _phenotype(self, at: int, cells: Sequence[str], lines: Sequence[int]) -> np.ndarray:
         name = self.columns[at]
-        if self._is_plink and at != self._family:
+        if at == self._family:
+            return np.array([np.nan if cell in ("", "NA") else cell for cell in cells], dtype=object)
+        if self._is_plink:
             codes = [bool(_PLINK_MISSING_CELL.fullmatch(cell)) for cell in cells]
             self._note_plink_missing(name, sum(codes))
             cells = ["" if is_code else cell for cell, is_code in zip(cells, codes, strict=True)]

@@ -27,6 +27,23 @@ def require_vacant(address: str) -> None:
         raise StoreError(f"{address} already exists, and nothing is overwritten. Remove it, or choose another name.")
 
 
+def require_writable(address: str) -> None:
+    """Try an object store with one small write, so that a wrong bucket or key is known before hours of reading."""
+    if is_url(address):
+        fs, path = filesystem(address)
+        with _writing(address):
+            fs.pipe_file(f"{path}/probe", b"")
+            fs.rm_file(f"{path}/probe")
+
+
+@contextmanager
+def _writing(address: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StoreError(f"Cannot write {address}: {error}") from error
+
+
 class StudyWriter:
     """Adds views to a study that `new_study` is about to commit."""
 
@@ -85,7 +102,7 @@ def new_study(
 ) -> Iterator[StudyWriter]:
     """Yield a writer, and commit the study if the block ends well. Otherwise remove what was written."""
     require_vacant(address)
-    with _staged(address) as staging:
+    with _writing(address), _staged(address) as staging:
         writer = StudyWriter(staging, samples.index)
         yield writer
         tables = open_group(f"{staging}/tables", "w-")

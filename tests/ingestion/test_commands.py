@@ -4,6 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from coreg_dask.cli import main
+from coreg_dask.store.study import open_study
 
 INGEST = "ingest s.zarr --phenotypes people.csv --images 'voxels=maps/{id}.nii.gz' --table genes=genes.csv"
 
@@ -30,6 +31,12 @@ def test_ingest_info_and_replace_phenotypes(command):
     assert "already exists" in command(INGEST).stderr
 
 
+def test_a_study_at_a_url(command, tmp_path):
+    url = f"memory://{tmp_path.name}/s.zarr"
+    assert "Study of 3 subjects" in command(INGEST.replace("s.zarr", url)).stdout
+    assert open_study(url).views["genes"].values.tolist() == [[5, 6], [3, 4], [1, 2]]
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -48,6 +55,7 @@ def test_ingest_info_and_replace_phenotypes(command):
         (f"{INGEST} --encoding klingon", "not a known encoding"),
         ("ingest s.zarr --phenotypes people.csv", "at least one view"),
         ("ingest s.zarr --phenotypes nobody.csv --table g=genes.csv", "nobody.csv does not exist"),
+        (INGEST.replace("s.zarr", "genes.csv/s.zarr --scratch ."), "Cannot write"),
         ("info s.zarr", "does not exist"),
         ("info maps", "is not a study"),
     ],

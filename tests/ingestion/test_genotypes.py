@@ -154,6 +154,20 @@ def test_dosages_agree_with_plink(make, tool, tmp_path, export, suffix):
     assert_same_counts(study, tmp_path / "truth.raw")
 
 
+@pytest.mark.parametrize(
+    ("export", "suffix"),
+    [(["A"], "raw"), (["vcf", "vcf-dosage=DS"], "vcf"), (["bgen-1.2"], "bgen"), (["A"], "pgen")],
+)
+def test_men_count_0_to_2_on_x_in_every_export(make, tool, tmp_path, export, suffix):
+    write_vcf(tmp_path / "x.vcf", DOSAGES.splitlines(keepends=True)[1].replace(" 40 ", " 9000000 "))
+    (tmp_path / "x.psam").write_text("#IID SEX\n000 1\n02003 1\nc 2\n")
+    tool("plink2", "--vcf", "x.vcf", "dosage=DS", "--psam", "x.psam", "--make-pgen", "--out", "g")
+    tool("plink2", "--pfile", "g", "--export", *export, "--out", "g")
+    study = make(IDS, genotypes={"g": tmp_path / f"g.{suffix}"})
+    values, counted = study.views["g"].values[:, 0], study.meta["g"].features["allele"].item()
+    np.testing.assert_allclose(values if counted == "G" else 2 - values, [1.5, 0, 1.125], atol=1e-3)
+
+
 @pytest.mark.parametrize("name", [".bed", ".pgen", ".vcf.gz", ".bgen", ".raw", "_plink2.raw"])
 def test_every_format_holds_plinks_calls(make, data, name):
     prefix = data / "kg_formats/chr22_500"

@@ -113,7 +113,7 @@ def test_numbers_come_back_exactly(tmp_path_factory, rows, delimiter, mark):
 @pytest.mark.parametrize(
     ("cells", "expected"),
     [
-        (["01", "1", "2"], ["01", "1", "2"]),
+        (["07", "7", "12"], [7.0, 7.0, 12.0]),
         (["01", "02", "2.5"], [1.0, 2.0, 2.5]),
         (["9007199254740993", "9007199254740992"], ["9007199254740993", "9007199254740992"]),
         (["1_3", "13"], ["1_3", "13"]),
@@ -191,8 +191,9 @@ def test_minus_nine_is_missing_in_plink_tables_and_counted(tmp_path):
 
 
 def test_a_fam_keeps_scores_text_and_extra_columns(tmp_path):
-    frame = phenotypes(write(tmp_path, "f a 0 0 1 case 0\nf b 0 0 0 -9 1\ng c 0 0 2 control 2\n", "study.fam"))
+    frame = phenotypes(write(tmp_path, "01 a 0 0 1 case 0\n01 b 0 0 0 -9 1\n1 c 0 0 2 control 2\n", "study.fam"))
     assert frame["PHENO1"].fillna("?").tolist() == ["case", "?", "control"]
+    assert frame["FID"].tolist() == ["01", "01", "1"]
     assert frame["PHENO2"].tolist() == [0, 1, 2]
     np.testing.assert_array_equal(frame["SEX"], [1, np.nan, 2])
 

@@ -31,7 +31,7 @@ def views():
 
 @pytest.fixture
 def samples():
-    columns = {"age": [30, 41, None, 25, 60, 33], "family": ["01", "1", "2", "2", None, "3"], "a/b": list("xyxyxy")}
+    columns = {"age": [30, 41, None, 25, 60, 33], "family": ["01", "1", "2b", "2b", None, "3"], "a/b": list("xyxyxy")}
     return pd.DataFrame(columns, index=["000", "02003", "c", "d", "e", "f"])
 
 
