@@ -7,6 +7,7 @@ import pytest
 import zarr
 from bed_reader import to_bed
 
+import coreg_dask as cd
 from coreg_dask.errors import InputError
 
 NAN = np.nan
@@ -176,6 +177,20 @@ def test_every_format_holds_plinks_calls(make, data, name):
     assert_same_counts(study, f"{prefix}{name if name.endswith('raw') else '.raw'}")
     if not name.endswith("raw"):
         assert study.meta["g"].features.iloc[0].tolist()[:2] == ["22", 28433076]
+
+
+def test_every_format_gives_the_same_selection(make, data):
+    prefix, names = data / "kg_formats/chr22_500", [".bed", ".pgen", ".vcf.gz", ".bgen", ".raw", "_plink2.raw"]
+    study = make(f"{prefix}.fam", genotypes={f"g{at}": f"{prefix}{name}" for at, name in enumerate(names)})
+    rng = np.random.default_rng(0)
+    trait = study.views["g0"].values[:, [50, 250, 450]].sum(axis=1)
+    outcome, voxels = trait + rng.normal(size=379), trait[:, np.newaxis] + 2 * rng.normal(size=(379, 20))
+    selections = []
+    for view in study.views.values():
+        alpha = cd.MTCoReg(gamma=0.5, lam=0.05).fit([voxels, view.values], outcome).alpha_[1]
+        selections.append(view["feature"].values[alpha != 0].tolist())
+    assert 0 < len(selections[0]) < 100
+    assert selections == [selections[0]] * len(names)
 
 
 @pytest.mark.parametrize("name", ["sample.vcf.gz", "1kg_2020_chrM.vcf.gz", "plink_sim_10s_100v_10pmiss.vcf"])
