@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import Any
 
+__version__ = "0.1.0"
+
 # Names load on first use, so that `--help` is instant and workers import only what they run.
 _HOMES = {
     "CoregError": "errors",
@@ -11,6 +13,22 @@ _HOMES = {
     "StoreError": "errors",
     "Study": "store.study",
     "open_study": "store.study",
+    "MTCoReg": "models.regression",
+    "CoReg": "models.regression",
+    "SparseCCA": "models.canonical",
+    "RidgeCCA": "models.canonical",
+    "cross_validate": "analysis.calls",
+    "nested_cross_validate": "analysis.calls",
+    "permutation_test": "analysis.calls",
+    "stability": "analysis.calls",
+    "stability_path": "analysis.calls",
+    "ld_blocks": "analysis.calls",
+    "read_regions": "analysis.regions",
+    "run": "runs.calls",
+    "submit": "runs.calls",
+    "open_run": "runs.handle",
+    "predict": "runs.prediction",
+    "simulate": "simulation",
     "ingest": "ingestion",
     "replace_phenotypes": "ingestion",
 }
@@ -18,8 +36,6 @@ __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "__version__":
-        return import_module("importlib.metadata").version("coreg-dask")
     if name not in _HOMES:
         raise AttributeError(f"module 'coreg_dask' has no attribute {name!r}")
     return getattr(import_module(f"coreg_dask.{_HOMES[name]}"), name)

@@ -15,3 +15,11 @@ class StoreError(CoregError):
 
 class RunError(CoregError):
     """The cluster could not do the work, or the run was cancelled."""
+
+
+class Cancelled(RunError):
+    """Someone asked the run to stop."""
+
+
+class Interrupted(RunError):
+    """The cluster went away. Nothing is wrong with the run, which can be resumed."""

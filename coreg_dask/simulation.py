@@ -140,7 +140,9 @@ def _genotypes(
         people = np.flatnonzero(np.isin(family, members))
         shape = (len(members), 4, blocks)
         inherited = rng.integers(2, size=(len(people), 2, blocks)) + np.array([0, 2])[:, None]
-        where = np.ravel_multi_index(((family[people] - members[:1])[:, None, None], inherited, np.arange(blocks)), shape)
+        where = np.ravel_multi_index(
+            ((family[people] - members[:1])[:, None, None], inherited, np.arange(blocks)), shape
+        )
         state = rng.random(shape, np.float32)
         for place in range(_LD_BLOCK):
             draw = rng.random(shape, np.float32)

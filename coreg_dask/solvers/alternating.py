@@ -67,7 +67,7 @@ class _Fit:
         self.views = [views[m] for m in self.order]
         self.terms = method.terms(len(views))
         self.lists = [Shortlist() for _ in views]
-        self.sweeps, self.scans, self.optimality = 0, 0, np.inf
+        self.sweeps, self.scans, self.optimality, self.idle = 0, 0, np.inf, False
         y = np.zeros(len(rows)) if outcome is None else rows.outcome(outcome)[0]
         shape = len(views), 2, len(rows)
         targets = np.tile(y * self.terms.normalise, (len(views), 1))
@@ -100,6 +100,8 @@ class _Fit:
         for m in unsure:
             entry, residuals = self.lists[m], self.state.residuals[m]
             count, floor = max(_LATER, _PER_SELECTED * len(entry.selected)), _FLOOR * self.state.lam[m]
+            if self.idle:  # more features are on the point of entering than were candidates: twins, as a rule
+                count = max(count, 2 * len(entry.features))
             answer = yield Scan(self.order[m], self.rows, residuals[parts], count, floor**2)
             entry.propose(answer.features, residuals, count, floor)
         self.scans += 1
@@ -107,13 +109,16 @@ class _Fit:
     def improve(self) -> list[int]:
         """Solve on the candidates, and return the views whose other features now need a scan."""
         pool, tol = gather(self.views, self.rows, self.lists), self.method.tol
+        before = self.sweeps
         gram = self._descend(pool, np.empty((len(self.views), 0, 0)), max(tol, _ROUGH))
         if not (unsure := self._unsure()):
             self._descend(pool, gram, tol)
             if not (unsure := self._unsure()) and share_ties(pool, tol):
                 self.optimality = turns.check(pool, self.state, self.terms, self.logistic)
         record(pool, self.lists)
-        return unsure
+        self.idle = self.sweeps == before
+        # A fit that has run out of sweeps gets one more scan, so that its optimality covers every feature.
+        return [] if before >= self.method.max_iter else unsure
 
     def _descend(self, pool: Pool, gram: np.ndarray, tol: float) -> np.ndarray:
         while True:
@@ -128,7 +133,7 @@ class _Fit:
                 gram, old = np.empty((len(gram), 2 * needed, 2 * needed)), gram
                 gram[:, : old.shape[1], : old.shape[1]] = old
             turns.admit(pool, gram, tol / 2, most)
-            goal = max(tol * .8, self.optimality * _INNER)
+            goal = max(tol * 0.8, self.optimality * _INNER)
             self.sweeps += turns.take_turns(pool, gram, self.state, self.terms, self.logistic, goal, left)
 
     def _unsure(self) -> list[int]:

@@ -34,7 +34,9 @@ class Solution:
     """MT-CoReg's t_q, (views, rows), in the fit's space."""
 
     @classmethod
-    def unsupervised(cls, features: list[np.ndarray], theta: list[np.ndarray], move: float, tol: float, steps: int) -> "Solution":
+    def unsupervised(
+        cls, features: list[np.ndarray], theta: list[np.ndarray], move: float, tol: float, steps: int
+    ) -> "Solution":
         """A solution with no alpha. Each component's sign makes the first view's largest weight positive."""
         first = np.pad(theta[0], ((0, 0), (0, 1)))
         signs = np.where(np.take_along_axis(first, np.abs(first).argmax(axis=1)[:, None], axis=1) < 0, -1.0, 1.0)
@@ -55,7 +57,9 @@ class Problem:
     outcome: np.ndarray | None
 
 
-def solve(views: Sequence[Columns], problems: Sequence[Problem], pause: Callable[[], None] = lambda: None) -> list[Solution]:
+def solve(
+    views: Sequence[Columns], problems: Sequence[Problem], pause: Callable[[], None] = lambda: None
+) -> list[Solution]:
     """Fit all the problems, with one pass over a view for each round of their requests.
 
     `pause` is called between steps, and may raise to abandon the batch.

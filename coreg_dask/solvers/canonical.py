@@ -42,7 +42,9 @@ class RidgeCanonical:
         return Solution.unsupervised(features, theta, pairs.residual, _TOL, 1)
 
 
-def ridge_pairs(views: Sequence[Columns], numbers: Sequence[int], rows: Rows, ridges: Sequence[float], count: int) -> Steps[Pairs]:
+def ridge_pairs(
+    views: Sequence[Columns], numbers: Sequence[int], rows: Rows, ridges: Sequence[float], count: int
+) -> Steps[Pairs]:
     """The leading ridge-CCA pairs, with scores of length 1. `numbers` are the views' numbers in the batch."""
     signs = np.ones(len(rows))
     if all(min(view.width, len(rows)) <= DENSE_LIMIT for view in views):
@@ -87,7 +89,9 @@ def leading_pairs(
     worst = 0.0
     for component in range(count):
         for m in views:
-            yield from extend(m, signs * scores[m - 1][-1] if m and len(scores[m - 1]) else rng.standard_normal(len(signs)))
+            yield from extend(
+                m, signs * scores[m - 1][-1] if m and len(scores[m - 1]) else rng.standard_normal(len(signs))
+            )
         while True:
             residual = 0.0
             for m in views:
@@ -103,7 +107,9 @@ def leading_pairs(
     return _best(duals, scores, signs, ridges, count)._replace(residual=worst)
 
 
-def _best(duals: list[np.ndarray], scores: list[np.ndarray], signs: np.ndarray, ridges: Sequence[float], count: int) -> Pairs:
+def _best(
+    duals: list[np.ndarray], scores: list[np.ndarray], signs: np.ndarray, ridges: Sequence[float], count: int
+) -> Pairs:
     """The best pairs within each view's orthonormal weight vectors; zeros where there are fewer than `count`."""
     whiteners = []
     for score, ridge in zip(scores, ridges, strict=True):
@@ -115,7 +121,7 @@ def _best(duals: list[np.ndarray], scores: list[np.ndarray], signs: np.ndarray, 
     white = np.vstack([whitener @ score for whitener, score in zip(whiteners, scores, strict=True)])
     owner = np.repeat(np.arange(len(scores)), [len(score) for score in scores])
     values, vectors = np.linalg.eigh((white * signs) @ white.T * (owner[:, None] != owner))
-    found = min(count, np.count_nonzero(values > 1e-12))
+    found = min(count, int(np.count_nonzero(values > 1e-12)))
     best = np.pad(vectors.T[::-1][:found], ((0, count - found), (0, 0))) * np.sqrt(len(scores))
     mixes = [best[:, owner == m] @ whitener for m, whitener in enumerate(whiteners)]
     combined = ([mix @ part for mix, part in zip(mixes, side, strict=True)] for side in (duals, scores))

@@ -1,6 +1,6 @@
 """A view as the solvers see it: raw columns, read a block or a few at a time, and never rescaled in place."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
@@ -30,10 +30,10 @@ class Columns:
         """Fill `raw` from (first feature, (features, subjects) array) pairs, with the subjects in `keep` alone."""
         self.raw = raw
         self.width, self.subjects = raw.shape
-        self.missing = np.float32(MISSING_CALL if raw.dtype == np.int8 else np.nan)
+        self.missing: Any = np.float32(MISSING_CALL if raw.dtype == np.int8 else np.nan)
         self.mean, spread = np.empty(self.width), np.empty(self.width)
         for start, block in blocks:
-            block, here = np.require(block, raw.dtype, "CW"), slice(start, start + len(block))
+            block, here = np.require(block, raw.dtype, ["C", "W"]), slice(start, start + len(block))
             _describe(block, self.missing, self.mean[here], spread[here])
             raw[here] = block if keep is None else block.take(keep, axis=1)
         if not np.isfinite(spread).all():
@@ -65,6 +65,10 @@ class Columns:
     def values(self, features: np.ndarray) -> np.ndarray:
         """These features in float64, (features, subjects), a missing value replaced by its feature's mean."""
         return fill_missing(self.raw[features], self.mean[features])
+
+    def reader(self, subjects: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """`values` for some of the subjects."""
+        return lambda features: fill_missing(self.raw[features][:, subjects], self.mean[features])
 
 
 def fill_missing(raw: np.ndarray, mean: np.ndarray) -> np.ndarray:

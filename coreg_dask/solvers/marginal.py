@@ -14,19 +14,19 @@ from coreg_dask.solvers.turns import gradients
 
 @dataclass(frozen=True)
 class Marginal:
-    """Selects `count` features per view, with their partial correlations as alpha."""
+    """Selects so many features of each view, with their partial correlations as alpha."""
 
-    count: int = 1
+    counts: tuple[int, ...]
 
     def fit(self, views: Sequence[Columns], rows: Rows, outcome: np.ndarray | None) -> Steps[Solution]:
         assert outcome is not None
         y, _ = rows.outcome(outcome)
         features, alpha = [], []
-        for m, view in enumerate(views):
-            found = np.sort((yield Scan(m, rows, y[None], self.count)).features)
+        for m, (view, count) in enumerate(zip(views, self.counts, strict=True)):
+            found = np.sort((yield Scan(m, rows, y[None], max(count, 1))).features)
             products = np.empty((2, len(found)))
             gradients(rows.standardise(view, found)[0], np.array([y, y]), products)
-            best = np.sort(np.argsort(-np.abs(products[0]), kind="stable")[: self.count])
+            best = np.sort(np.argsort(-np.abs(products[0]), kind="stable")[:count])
             features.append(found[best])
             alpha.append(products[0, best])
         return Solution(features, alpha, [np.zeros((1, len(part))) for part in alpha], True, 0.0, 0, 1)

@@ -1,7 +1,7 @@
 """A solution on the data's own scale, so that any subjects can be given the training rows' transform."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -34,6 +34,13 @@ class LinearScore:
             raw += slopes[:, here] @ (view.values(features[here]) - view.mean[features[here], None])
         return cls(features, view.mean[features], slopes, rows.slopes(raw))
 
+    def arrays(self, prefix: str) -> dict[str, np.ndarray]:
+        return {f"{prefix}.{name}": values for name, values in vars(self).items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], prefix: str) -> "LinearScore":
+        return cls(*(arrays[f"{prefix}.{field.name}"] for field in fields(cls)))
+
     def __call__(self, read: Reader, covariates: np.ndarray) -> np.ndarray:
         scores = -linear(self.adjustment, covariates)
         for start in range(0, len(self.features), _CHUNK):
@@ -55,7 +62,9 @@ class Predictor:
     @classmethod
     def of(cls, views: Sequence[Columns], rows: Rows, outcome: np.ndarray | None, solution: Solution) -> "Predictor":
         parts = zip(views, solution.features, solution.alpha, solution.theta, strict=True)
-        scores = [LinearScore.of(view, rows, features, np.vstack([alpha, theta])) for view, features, alpha, theta in parts]
+        scores = [
+            LinearScore.of(view, rows, features, np.vstack([alpha, theta])) for view, features, alpha, theta in parts
+        ]
         if outcome is None:
             return cls(scores, 0 * rows.to_covariates[0], 0 * rows.to_covariates[0], 0.0)
         if solution.offset is None:
@@ -63,6 +72,20 @@ class Predictor:
         null = np.zeros(len(rows.basis))
         fit_offset(outcome[rows.index], rows.basis, np.zeros(len(rows)), null, np.empty(len(rows)))
         return cls(scores, solution.offset @ rows.to_covariates, null @ rows.to_covariates, 1.0)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        scores = (view.arrays(f"score.{m}") for m, view in enumerate(self.views))
+        own = {"base": self.base, "null": self.null, "scale": np.array([self.scale])}
+        return own | {name: values for each in scores for name, values in each.items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], views: int) -> "Predictor":
+        scores = [LinearScore.from_arrays(arrays, f"score.{m}") for m in range(views)]
+        return cls(scores, arrays["base"], arrays["null"], float(arrays["scale"][0]))
+
+    def agreeing(self, scores: np.ndarray) -> np.ndarray:
+        """The scores that are meant to agree across views: theta's, or alpha's for the lasso, which has no theta."""
+        return scores[:, 1:] if any(view.slopes[1:].any() for view in self.views) else scores[:, :-1]
 
     def __call__(self, readers: Sequence[Reader], covariates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The prediction (log-odds under the logistic loss), and the (views, 1 + components, subjects) scores."""

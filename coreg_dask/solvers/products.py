@@ -62,12 +62,25 @@ class Tally(NamedTuple):
 
     @classmethod
     def start(
-        cls, *, slots: list[int], wanted: list[int], floors: list[float], shares: list[float], bases: list[float], backward: list[int], subjects: int
+        cls,
+        *,
+        slots: list[int],
+        wanted: list[int],
+        floors: list[float],
+        shares: list[float],
+        bases: list[float],
+        backward: list[int],
+        subjects: int,
     ) -> "Tally":
         size = len(slots)
         return cls(
             *(np.array(slots, np.uint64), np.array(wanted), np.array(floors, float), np.array(shares, float)),
-            *(np.array(bases, float), np.zeros(size, np.int64), np.empty((size, 0), np.int64), np.empty((size, 0), np.float32)),
+            *(
+                np.array(bases, float),
+                np.zeros(size, np.int64),
+                np.empty((size, 0), np.int64),
+                np.empty((size, 0), np.float32),
+            ),
             *(np.array(backward, np.int64), np.zeros((len(backward), subjects))),
         )
 
@@ -76,10 +89,14 @@ class Tally(NamedTuple):
         if used + more <= self.features.shape[1]:
             return self
         extra = (0, 0), (0, used + 2 * more)
-        return self._replace(features=np.pad(self.features[:, :used], extra), squares=np.pad(self.squares[:, :used], extra))
+        return self._replace(
+            features=np.pad(self.features[:, :used], extra), squares=np.pad(self.squares[:, :used], extra)
+        )
 
 
-def pass_over(view: Columns, vectors: Panels, weights: Panels, precision: np.ndarray, tally: Tally) -> tuple[Tally, np.ndarray]:
+def pass_over(
+    view: Columns, vectors: Panels, weights: Panels, precision: np.ndarray, tally: Tally
+) -> tuple[Tally, np.ndarray]:
     """Tally a view. `vectors` has a group per request, and `precision` is one over each column's variance by slot.
 
     Where `weights` is not empty, it and the further groups of `vectors` hold each slot's weights and covariates'

@@ -47,7 +47,9 @@ class Rows:
         scale = float(np.linalg.norm(left))
         return (left / scale, scale) if scale > _NOTHING_LEFT * np.linalg.norm(entered) else (0 * left, 0.0)
 
-    def standardise(self, view: Columns, features: np.ndarray, out: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def standardise(
+        self, view: Columns, features: np.ndarray, out: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """These features standardised in float64, and the factor that did it: 0 where no variance is left."""
         out = np.empty((len(features), len(self))) if out is None else out
         factor = np.empty(len(features))

@@ -42,7 +42,9 @@ class SparseCanonical:
             worst, signs = max(worst, move), np.append(signs, -scores[0] @ (signs * scores[1]))
             for side, score in zip(sides, scores, strict=True):
                 side.keep(score)
-        return Solution.unsupervised([s.earlier[0] for s in sides], [s.earlier[1] for s in sides], worst, self.tol, steps)
+        return Solution.unsupervised(
+            [s.earlier[0] for s in sides], [s.earlier[1] for s in sides], worst, self.tol, steps
+        )
 
 
 class _Side:
@@ -58,7 +60,9 @@ class _Side:
         """The score of the weights that this dual vector stands for."""
         own, extra, weights = dual[: len(self.rows)], dual[len(self.rows) :], self.earlier[1]
         product = yield from gram_product(self.number, self.rows, own)
-        return np.concatenate([product + extra @ self.earlier_scores, self.earlier_scores @ own + weights @ (extra @ weights)])
+        return np.concatenate(
+            [product + extra @ self.earlier_scores, self.earlier_scores @ own + weights @ (extra @ weights)]
+        )
 
     def update(self, dual: np.ndarray) -> Steps[tuple[np.ndarray, float]]:
         """Scale, soft-threshold and scale again. Return the new score, and the furthest that a weight moved."""

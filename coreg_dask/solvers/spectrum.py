@@ -1,6 +1,5 @@
 """A standardised view's principal axes, in float64."""
 
-
 import numpy as np
 
 from coreg_dask.solvers.columns import Columns

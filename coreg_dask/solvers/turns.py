@@ -72,7 +72,9 @@ def check(pool: Pool, state: State, terms: Terms, logistic: Logistic | None) -> 
         gradient = np.empty((2, size))
         gradients(pool.columns[m, :size], state.residuals[m], gradient)
         for j in range(size):
-            pool.excess[m, j] = _excess(gradient[0, j], gradient[1, j], pool.coef[m, 0, j], pool.coef[m, 1, j], state.lam[m])
+            pool.excess[m, j] = _excess(
+                gradient[0, j], gradient[1, j], pool.coef[m, 0, j], pool.coef[m, 1, j], state.lam[m]
+            )
             worst = max(worst, pool.excess[m, j])
     return worst
 
@@ -82,6 +84,7 @@ def admit(pool: Pool, gram: np.ndarray, tol: float, most: np.ndarray) -> None:
     """Move into the working sets whatever has a coefficient, then the `most` worst violators, and extend `gram`."""
     for m in range(len(pool.sizes)):
         start = stop = pool.working[m]
+        excess, features = pool.excess[m], pool.features[m]
         for j in range(start, pool.sizes[m]):
             if pool.coef[m, 0, j] != 0 or pool.coef[m, 1, j] != 0:
                 _swap(pool, m, stop, j)
@@ -90,8 +93,8 @@ def admit(pool: Pool, gram: np.ndarray, tol: float, most: np.ndarray) -> None:
             best = -1
             highest = tol
             for j in range(stop, pool.sizes[m]):
-                if pool.excess[m, j] > highest:
-                    best, highest = j, pool.excess[m, j]
+                if excess[j] >= highest and (best < 0 or excess[j] > highest or features[j] < features[best]):
+                    best, highest = j, excess[j]
             if best < 0:
                 break
             _swap(pool, m, stop, best)
@@ -219,7 +222,9 @@ def _residuals(m: int, state: State, terms: Terms, logistic: Logistic | None) ->
 
 
 @kernel
-def fit_offset(labels: np.ndarray, basis: np.ndarray, score: np.ndarray, offset: np.ndarray, residual: np.ndarray) -> None:
+def fit_offset(
+    labels: np.ndarray, basis: np.ndarray, score: np.ndarray, offset: np.ndarray, residual: np.ndarray
+) -> None:
     """Fit the logistic intercept and covariates beside a fixed score, by damped Newton steps, and write y - p."""
     root, weighted = basis[0], np.empty_like(basis)
     for _ in range(200):

@@ -1,0 +1,1 @@
+"""The steps of an analysis, the calls that take them one at a time, and their results."""

@@ -1,0 +1,1 @@
+"""Clients, fan-out and what runs on workers. Nothing else imports `distributed`."""

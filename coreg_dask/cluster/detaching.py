@@ -1,0 +1,30 @@
+"""Leaving a call with the cluster, to go on after the client has gone."""
+
+import time
+from collections.abc import Callable
+
+from distributed import Client, Scheduler, fire_and_forget, worker_client
+
+from coreg_dask.errors import RunError
+
+_PATIENCE_SECONDS = 30
+
+
+def leave_with(client: Client, key: str, call: Callable[[Client], object]) -> None:
+    """Have a worker make the call, with a client of its own. If that worker dies, another starts it again."""
+    future = client.submit(_on_worker, call, key=key, priority=1)
+    fire_and_forget(future)
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while not future.done() and not client.run_on_scheduler(_is_kept, key):
+        if time.monotonic() > deadline:
+            raise RunError("The scheduler did not take the run.")
+        time.sleep(0.01)
+
+
+def _is_kept(key: str, dask_scheduler: Scheduler) -> bool:
+    return any(task.key == key for task in dask_scheduler.clients["fire-and-forget"].wants_what)
+
+
+def _on_worker(call: Callable[[Client], object]) -> None:
+    with worker_client() as client:  # This gives up the worker's thread, so one worker is enough.
+        call(client)

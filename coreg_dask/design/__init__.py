@@ -1,0 +1,1 @@
+"""From columns of a phenotype table to the arrays that a fit takes."""

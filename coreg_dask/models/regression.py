@@ -1,0 +1,140 @@
+"""MT-CoReg, CoReg and the lasso."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import ClassifierTags, RegressorTags, Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d
+
+from coreg_dask.errors import InputError
+from coreg_dask.models.base import MultiView, Views
+
+
+def _is_logistic(model: Any) -> bool:
+    return getattr(model, "loss", None) == "logistic"
+
+
+class _Regression(MultiView):
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        if _is_logistic(self):
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags(multi_class=False)
+        else:
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        return tags
+
+    def fit(self, X: Views, y: Any = None, covariates: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to a list of (subjects, features) views, or to one matrix that `widths` divides.
+
+        NaN in a view takes its feature's mean. `covariates` is an array or a DataFrame, whose text and categorical
+        columns are categories. A subject with `sample_weight` k counts k times.
+        """
+        self._fit(X, None if y is None else self._outcome(y), covariates, sample_weight)
+        return self
+
+    def _outcome(self, y: Any) -> np.ndarray:
+        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y", ensure_min_samples=2)
+        if not _is_logistic(self):
+            y = check_array(y, ensure_2d=False, dtype=float, input_name="y")
+            if not np.ptp(y):
+                raise InputError(
+                    f"The outcome is constant, {y[0]:g} for everyone, which leaves one class and nothing to predict."
+                )
+            return y
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if len(self.classes_) != 2:
+            raise InputError(f"Only binary classification is supported. y has {len(self.classes_)} class(es).")
+        return codes.astype(float)
+
+    def predict(self, X: Views, covariates: Any = None) -> np.ndarray:
+        """Return the mean of the views' predictions on the outcome's scale, or under the logistic loss the class."""
+        prediction = self._apply(X, covariates)[0]
+        return self.classes_[(prediction > 0).astype(int)] if _is_logistic(self) else prediction
+
+    @available_if(_is_logistic)
+    def decision_function(self, X: Views, covariates: Any = None) -> np.ndarray:
+        """Return the log-odds of `classes_[1]`, averaged over the views."""
+        return self._apply(X, covariates)[0]
+
+    @available_if(_is_logistic)
+    def predict_proba(self, X: Views, covariates: Any = None) -> np.ndarray:
+        return expit(np.outer(self.decision_function(X, covariates), [-1, 1]))
+
+    def score(self, X: Views, y: Any, covariates: Any = None, sample_weight: ArrayLike | None = None) -> float:
+        """Return R squared, or under the logistic loss the accuracy."""
+        measure = accuracy_score if _is_logistic(self) else r2_score
+        return measure(y, self.predict(X, covariates), sample_weight=sample_weight)
+
+
+class MTCoReg(_Regression):
+    """Multi-task collaborative regression (Zille et al. 2018). At gamma 0, or with one view, it is the lasso.
+
+    With t_q the score X_q theta_q scaled to mean square 1, the views take turns, and view m minimises::
+
+        (1 - gamma)/(2n) |y - X_m alpha|^2 + gamma/(2n) sum_{q != m} |t_q - X_m theta|^2
+            + lam sum_j |(alpha_j, theta_j)|
+
+    Parameters
+    ----------
+    gamma : from 0 (prediction alone) to 1 (agreement alone). None is tuned by `cross_validate`, and is otherwise 0.5.
+    lam : the penalty, or one for each view. None is tuned by `cross_validate`, and is otherwise 0.1.
+    loss : "squared", or "logistic" for an outcome of two classes
+    init : start every t_q at the "outcome", or at the "ridge" CCA scores as the paper does
+    tol, max_iter : the optimality at which a fit has converged, and the most sweeps over the views
+    widths : how to divide one matrix into views; one of them may be -1, for the rest
+
+    Attributes
+    ----------
+    alpha_, theta_ : one array per view, on the scale of standardised features
+    converged_, optimality_ : the certificate, which covers every feature of every view
+    targets_ : (views, subjects), the t_q
+    feature_names_ : per view, a DataFrame's column names, or None
+    """
+
+    model = "mtcoreg"
+
+    def __init__(
+        self,
+        gamma: float | None = None,
+        lam: float | Sequence[float] | None = None,
+        *,
+        loss: str = "squared",
+        init: str = "outcome",
+        tol: float = 1e-4,
+        max_iter: int = 20_000,
+        widths: Sequence[int] | None = None,
+    ) -> None:
+        self.gamma, self.lam, self.loss, self.init = gamma, lam, loss, init
+        self.tol, self.max_iter, self.widths = tol, max_iter, widths
+
+
+class CoReg(_Regression):
+    """Collaborative regression (Gross and Tibshirani 2015): one vector per view, given as `alpha_` and `theta_`.
+
+    It minimises the convex::
+
+        (1 - gamma)/(2n) sum_m |y - X_m b_m|^2 + gamma/(2n) sum_{m<q} |X_m b_m - X_q b_q|^2 + lam |b|_1
+
+    At gamma 1, where that is trivial, it is `MTCoReg`, whose parameters and attributes it shares.
+    """
+
+    model = "coreg"
+
+    def __init__(
+        self,
+        gamma: float | None = None,
+        lam: float | Sequence[float] | None = None,
+        *,
+        tol: float = 1e-4,
+        max_iter: int = 20_000,
+        widths: Sequence[int] | None = None,
+    ) -> None:
+        self.gamma, self.lam, self.tol, self.max_iter, self.widths = gamma, lam, tol, max_iter, widths

@@ -1,0 +1,1 @@
+"""Plans and reducers, as pure functions of arrays. A plan is a `Job`, which any worker can do a part of."""

@@ -1,0 +1,38 @@
+"""The per-subject arrays of an analysis. They are small, and travel with each task."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from coreg_dask.solvers.rows import Rows
+
+_PURPOSES = "folds", "bootstrap", "pairs", "permutation"
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    outcome: np.ndarray | None
+    covariates: np.ndarray
+    families: np.ndarray
+    """Numbered from 0. Unrelated subjects are families of one."""
+    binary: bool = False
+    """The outcome is 0 or 1, and draws are stratified by it."""
+    seed: int = 0
+    training: np.ndarray | None = None
+    """Inside an outer fold, the subjects who may be looked at."""
+    outer: int = 0
+
+    @property
+    def subjects(self) -> int:
+        return len(self.families)
+
+    @property
+    def active(self) -> np.ndarray:
+        return np.ones(self.subjects, bool) if self.training is None else self.training
+
+    def rows(self, weights: np.ndarray | None = None) -> Rows:
+        return Rows(self.active if weights is None else weights, self.covariates)
+
+    def random(self, purpose: str, number: int = 0) -> np.random.Generator:
+        """Each draw has a stream of its own, so that it is the same whoever makes it and however many follow."""
+        return np.random.default_rng([_PURPOSES.index(purpose), self.outer, number, self.seed])

@@ -1,0 +1,81 @@
+"""What a job is, and the bench on which a worker does its part of one."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from coreg_dask.resampling.design import Design
+from coreg_dask.solvers.batch import Problem, Solution, solve
+from coreg_dask.solvers.columns import Columns, Storage
+
+Arrays = dict[str, np.ndarray]
+"""A job's results. Those of consecutive items are joined along the first axis."""
+
+FITS_IN_BATCH = 50
+"""Enough to make the scans' products efficient, and few enough to keep several workers busy."""
+
+
+class Job(Protocol):
+    """Numbered items of work, each of which depends on its number alone."""
+
+    @property
+    def items(self) -> int: ...
+    @property
+    def batch(self) -> int:
+        """The items in one task."""
+
+    def run(self, bench: "Bench", design: Design, items: range) -> Arrays: ...
+
+
+class Single:
+    """For jobs that are one task."""
+
+    items = batch = 1
+
+
+Execute = Callable[[str, Job, Design], Arrays]
+"""Does a whole job under a name: on a cluster, on the spot, or by reading what a run has stored."""
+
+
+@dataclass(frozen=True)
+class Bench:
+    views: Sequence[Columns]
+    budget: float = np.inf
+    """The bytes that fits in progress may take."""
+    pause: Callable[[], None] = lambda: None
+    """Called between steps; raises if the task is no longer wanted."""
+    storage: Callable[[tuple[int, int], np.dtype], Storage] = np.empty
+    """Makes room for a further view."""
+
+    def solve(self, problems: Sequence[Problem]) -> Iterator[Solution]:
+        """Solve as many at a time as the budget allows. No fit's route depends on its company."""
+        vectors = 4 * max(len(problem.rows.basis) for problem in problems) + 24 * len(self.views)
+        each = 4 * sum(view.width for view in self.views) + 4 * vectors * self.views[0].subjects
+        parts = np.clip(np.ceil(len(problems) * each / self.budget), 1, len(problems))
+        for part in np.array_split(np.arange(len(problems)), int(parts)):
+            yield from solve(self.views, [problems[i] for i in part], self.pause)
+
+    def execute(self, name: str, job: Job, design: Design) -> Arrays:
+        return join(job.run(self, design, items) for items in batches(job))
+
+
+def batches(job: Job, finished: Iterable[range] = ()) -> list[range]:
+    """Cover a job's items with batches, using those of `finished` that fit."""
+    usable = {items.start: items for items in sorted(finished, key=len) if items.stop <= job.items}
+    found, start = [], 0
+    while start < job.items:
+        # A few items beyond the last whole batch join it: on their own they would pay for whole scans.
+        stop = (start // job.batch + 1) * job.batch
+        found.append(usable.get(start, range(start, job.items if job.items - stop <= job.batch // 5 else stop)))
+        start = found[-1].stop
+    return found
+
+
+def join(parts: Iterable[Arrays]) -> Arrays:
+    pieces: dict[str, list[np.ndarray]] = {}
+    for part in parts:
+        for name, values in part.items():
+            pieces.setdefault(name, []).append(values)
+    return {name: np.concatenate(values) for name, values in pieces.items()}

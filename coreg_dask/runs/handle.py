@@ -1,0 +1,86 @@
+"""A run, seen from any process that can reach its folder."""
+
+from __future__ import annotations
+
+import time
+from contextlib import ExitStack
+from html import escape
+from typing import TYPE_CHECKING
+
+from coreg_dask.errors import Cancelled, RunError, StoreError
+from coreg_dask.progress import progress_bar
+from coreg_dask.store.addresses import Address, resolve
+from coreg_dask.store.run_owner import SILENT_SECONDS, Status, read_status, request_cancel
+
+if TYPE_CHECKING:
+    from coreg_dask.analysis.result import Result
+
+_POLL_SECONDS = 0.25
+
+
+class Run:
+    def __init__(self, folder: str) -> None:
+        self.folder, self.store = folder, f"{folder}/run.zarr"
+
+    def progress(self) -> Status:
+        """Return the run's `state`, its `stage`, and how many of that stage's `total` items are `done`."""
+        if (status := read_status(self.store)) is None:
+            raise StoreError(f"There is no run in {self.folder}.")
+        return status
+
+    def cancel(self) -> Status:
+        """Ask the run to stop, which takes it a second or two. Finished batches are kept."""
+        if (status := self.progress()).state not in ("done", "failed", "cancelled"):
+            request_cancel(self.store, status.token)
+        return self.progress()
+
+    def wait(self, timeout: float | None = None, *, progress: bool = True) -> Status:
+        """Wait until the run has ended, in whatever way. Raises TimeoutError after `timeout` seconds."""
+        deadline, shown, done = time.monotonic() + (float("inf") if timeout is None else timeout), ("", 0), 0
+        with ExitStack() as bar:
+            while _goes_on(status := self.progress()):
+                if time.monotonic() > deadline:
+                    raise TimeoutError(f"The run in {self.folder} is {status}.")
+                if status.total > 1:
+                    if shown != (status.stage, status.total):
+                        bar.close()
+                        shown, done = (status.stage, status.total), 0
+                        advance = bar.enter_context(progress_bar(f"{status.stage:<12}", status.total, show=progress))
+                    advance(status.done - done)
+                    done = status.done
+                time.sleep(_POLL_SECONDS)
+        return status
+
+    def result(self, timeout: float | None = None, *, progress: bool = True) -> Result:
+        """Wait for the run, and return what it found."""
+        from coreg_dask.analysis.result import Result
+        from coreg_dask.store.run import RunStore
+
+        if (status := self.wait(timeout, progress=progress)).state != "done":
+            raise (Cancelled if status.state == "cancelled" else RunError)(f"The run in {self.folder} is {status}")
+        return Result.read(RunStore(self.store))
+
+    def __repr__(self) -> str:
+        return f"<Run in {self.folder}: {self.progress()}>"
+
+    def _repr_html_(self) -> str:
+        status = self.progress()
+        bar = (
+            f' <progress value="{status.done:d}" max="{status.total:d}"></progress>'
+            if status.state == "running"
+            else ""
+        )
+        return f"<p><b>Run in {escape(self.folder)}</b><br>{escape(str(status))}{bar}</p>"
+
+
+def _goes_on(status: Status) -> bool:
+    """A scheduler is given the time to start a run again on another worker."""
+    may_restart = status.restarts and status.state in ("dead", "interrupted") and status.silence < SILENT_SECONDS
+    return may_restart or status.state in ("queued", "running")
+
+
+def open_run(folder: Address) -> Run:
+    """Open the run in a folder, to watch it, cancel it, wait for it or read its result."""
+    run = Run(resolve(folder).removesuffix("/run.zarr"))
+    run.progress()
+    return run
