@@ -130,7 +130,10 @@ def _guarantee(result: Result, facts: Facts) -> Iterator[str]:
         )
     elif settings.recipe.model != "rcca":
         draws, remedy = ("half-samples", "") if settings.scheme == "pairs" else ("bootstrap refits", "--scheme pairs ")
-        yield f"These frequencies, over {settings.resamples:,} {draws}, carry no error guarantee. For one, use {remedy}--max-false 1."
+        yield (
+            f"These frequencies, over {settings.resamples:,} {draws}, carry no error guarantee. "
+            f"For one, use {remedy}--max-false 1."
+        )
 
 
 def _cautions(result: Result, facts: Facts) -> Iterator[str]:
@@ -140,15 +143,16 @@ def _cautions(result: Result, facts: Facts) -> Iterator[str]:
         where = ", ".join(f"{count:,} in {name}" for name, count in stages.items() if count)
         yield f"Some fits did not converge ({where}), and are counted as they stood. Raise --max-iter."
     if empty := convergence["refits_with_a_view_without_theta"]:
-        yield f"In {counted(empty, 'fit')} of {convergence['refits']['fits']:,}, a view ended with theta at zero, and so agreed with no other."
+        fits = convergence["refits"]["fits"]
+        yield f"In {empty:,} of {fits:,} fits, a view ended with theta at zero, and so agreed with no other."
     if facts["outcome_predicted"] is False and any(each["stable"] for each in facts["views"].values()):
         yield "Features can be stable without predicting anything. Do not report these as related to the outcome."
     if facts["chosen"]["on_edge_of_grid"]:
         yield "The best lam is the lowest that was tried. Lower values, given with --lam, may predict better."
     if result.settings.recipe.canonical and result.settings.outcome:
-        yield f"CCA does not use the outcome {result.settings.outcome}, beyond leaving out those who lack it and stratifying by it."
+        yield "CCA does not use the outcome, beyond leaving out those who lack it and stratifying by it."
     if result.settings.groups:
-        yield "Groups stay together in folds and draws. That stops leakage between relatives; it does not adjust for kinship."
+        yield "Groups stay together, which stops leakage between relatives. It does not adjust for kinship."
     for view, each in facts["views"].items():
         if each["left_and_right_known"] is False:
-            yield f"Left and right are unknown in {view}: its files (Analyze, or with no orientation) do not record them."
+            yield f"Left and right are unknown in {view}: its files, like all Analyze files, do not record them."

@@ -32,7 +32,7 @@ def read_regions(
     labels: str | os.PathLike[str] | None = None,
     window: float = 0.0,
 ) -> RegionSet:
-    """Read an atlas with its `labels`, gene ranges widened by `window` kilobases, or a table of features and regions."""
+    """Read an atlas with its `labels`, gene ranges widened by `window` kilobases, or a two-column table."""
     return given_regions(study.meta, {view: file}, labels and {view: labels}, window)[0]
 
 

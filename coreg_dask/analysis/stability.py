@@ -43,7 +43,7 @@ class Stability:
         errors = {}
         for view in self.metas:
             chosen = self.chosen(view)
-            draws = sum(chosen[half::size] for half in range(size)) / size
+            draws = (chosen[::size] + chosen[size - 1 :: size]) / 2
             variance = np.maximum(draws.power(2).mean(axis=0) - self.shares(view) ** 2, 0).round(12)
             errors[view] = self._series(view, np.sqrt(variance / max(draws.shape[0] - 1, 1)), "frequency_se")
         return errors
@@ -123,7 +123,7 @@ class Stability:
     def ranked(self, view: str, least: float = 0.0) -> np.ndarray:
         """The positions of the features whose frequency is at least `least`, most frequent first."""
         shares = self.shares(view)
-        weight = sum(abs(part).sum(axis=0) for part in self.coefficients(view)).round(4)
+        weight = np.sum([abs(part).sum(axis=0) for part in self.coefficients(view)], axis=0).round(4)
         return np.lexsort((-weight, -shares))[: np.count_nonzero(shares >= least - 1e-12)]
 
     def mean_selected(self, view: str) -> float:

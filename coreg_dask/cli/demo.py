@@ -41,7 +41,8 @@ def demo(output: str) -> None:
         stable = truth.source[view][result.stability.ranked(view, result.thresholds[view])]
         found, false = len(set(stable[stable >= 0])), int((stable < 0).sum())
         click.echo(
-            f"  {view}: {found} of {len(truth.planted[view])} planted {noun} hold a stable feature; {false} stable features lie elsewhere."
+            f"  {view}: {found} of {len(truth.planted[view])} planted {noun} hold a stable feature; "
+            f"{false} stable features lie elsewhere."
         )
     click.echo(f"\nOpen {results / 'report.html'}. The same run from the shell:")
     click.echo(f"  coreg-dask run {store} -o {results} --outcome score --covariates age,site")

@@ -28,3 +28,27 @@ def together(*options: Callable[..., Any]) -> Callable[..., Any]:
         return command
 
     return decorate
+
+
+def _pairs(option: click.Parameter, values: tuple[str, ...]) -> list[tuple[str, str]]:
+    pairs = []
+    for value in values:
+        name, _, source = value.partition("=")
+        if not name or not source:
+            raise click.BadParameter(f"name the view, as in {option.opts[0]} NAME={source or name}", param=option)
+        pairs.append((name, source))
+    return pairs
+
+
+def one_per_view(ctx: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    named = dict(_pairs(option, values))
+    if len(named) < len(values):
+        raise click.BadParameter("two views have the same name", param=option)
+    return named
+
+
+def many_per_view(ctx: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, list[str]]:
+    named: dict[str, list[str]] = {}
+    for name, source in _pairs(option, values):
+        named.setdefault(name, []).append(source)
+    return named

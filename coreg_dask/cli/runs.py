@@ -1,14 +1,13 @@
 """Commands that start, watch and use runs."""
 
 import shutil
+import sys
 import textwrap
 from typing import Any
 
 import click
 
-from coreg_dask.cli.options import grid, names, together
-from coreg_dask.cli.studies import _many_per_view as many_per_view
-from coreg_dask.cli.studies import _one_per_view as one_per_view
+from coreg_dask.cli.options import grid, many_per_view, names, one_per_view, together
 
 
 def _choice(*choices: str) -> dict[str, Any]:
@@ -76,11 +75,7 @@ _regions = together(
 
 
 def say(text: object) -> None:
-    width = (
-        min(shutil.get_terminal_size((1 << 30, 0)).columns, 120)
-        if click.get_text_stream("stdout").isatty()
-        else 1 << 30
-    )
+    width = min(shutil.get_terminal_size().columns, 120) if sys.stdout.isatty() else sys.maxsize
     for line in str(text).splitlines():
         click.echo(textwrap.fill(line, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False))
 

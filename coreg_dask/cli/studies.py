@@ -1,57 +1,30 @@
 """Commands that make and describe studies."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-
-def _pairs(option: click.Parameter, values: tuple[str, ...]) -> list[tuple[str, str]]:
-    pairs = []
-    for value in values:
-        name, _, source = value.partition("=")
-        if not name or not source:
-            raise click.BadParameter(f"name the view, as in {option.opts[0]} NAME={source or name}", param=option)
-        pairs.append((name, source))
-    return pairs
-
-
-def _one_per_view(ctx: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
-    named = dict(_pairs(option, values))
-    if len(named) < len(values):
-        raise click.BadParameter("two views have the same name", param=option)
-    return named
-
-
-def _many_per_view(ctx: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, list[str]]:
-    named: dict[str, list[str]] = {}
-    for name, source in _pairs(option, values):
-        named.setdefault(name, []).append(source)
-    return named
+from coreg_dask.cli.options import many_per_view, one_per_view, together
 
 
 def _shared_or_per_view(ctx: click.Context, option: click.Parameter, values: tuple[str, ...]) -> str | dict[str, str]:
     if len(values) == 1 and ("=" not in values[0] or Path(values[0]).exists()):
         return values[0]
-    return _one_per_view(ctx, option, values)
+    return one_per_view(ctx, option, values)
 
 
-def _table_options(command: Callable[..., None]) -> Callable[..., None]:
-    options = [
-        click.option("--id-column", metavar="COL", help="The ID column. [default: IID, id or the like, or the first]"),
-        click.option(
-            "--match-ids",
-            type=click.Choice(["loose", "exact"]),
-            help="Take IDs that differ by leading zeros, 'sub-' or letter case for the same person, or for two.",
-        ),
-        click.option("--missing", metavar="CODE", multiple=True, help="A further code for missing, such as -999."),
-        click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where 1,234 leaves it open."),
-        click.option("--encoding", metavar="NAME", help="The encoding of text tables. [default: UTF-8]"),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+_table_options = together(
+    click.option("--id-column", metavar="COL", help="The ID column. [default: IID, id or the like, or the first]"),
+    click.option(
+        "--match-ids",
+        type=click.Choice(["loose", "exact"]),
+        help="Take IDs that differ by leading zeros, 'sub-' or letter case for the same person, or for two.",
+    ),
+    click.option("--missing", metavar="CODE", multiple=True, help="A further code for missing, such as -999."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where 1,234 leaves it open."),
+    click.option("--encoding", metavar="NAME", help="The encoding of text tables. [default: UTF-8]"),
+)
 
 
 @click.command()
@@ -61,7 +34,7 @@ def _table_options(command: Callable[..., None]) -> Callable[..., None]:
     "--images",
     metavar="NAME=PATTERN",
     multiple=True,
-    callback=_one_per_view,
+    callback=one_per_view,
     help="A view of maps: 'maps/{id}_con.nii.gz', column:COL for a phenotype column of paths, or one 4D file.",
 )
 @click.option(
@@ -83,14 +56,14 @@ def _table_options(command: Callable[..., None]) -> Callable[..., None]:
     "--genotypes",
     metavar="NAME=FILE",
     multiple=True,
-    callback=_many_per_view,
+    callback=many_per_view,
     help="A view from .bed, .pgen, VCF, BCF, BGEN, .raw or VCF Zarr. For several files: 'chr{chr}.bed'.",
 )
 @click.option("--maf", default=0.0, help="Drop variants with a lower minor allele frequency.")
 @click.option("--max-missing", default=1.0, help="Drop variants that are missing in a higher share of subjects.")
 @click.option("--hard-calls", is_flag=True, help="Read the calls of files that hold dosages too.")
 @click.option(
-    "--table", "tables", metavar="NAME=FILE", multiple=True, callback=_one_per_view, help="A view from a numeric table."
+    "--table", "tables", metavar="NAME=FILE", multiple=True, callback=one_per_view, help="A view from a numeric table."
 )
 @_table_options
 @click.option("--memory", metavar="SIZE", default="256MB", show_default=True, help="Memory for the values being read.")

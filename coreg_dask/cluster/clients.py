@@ -1,6 +1,7 @@
 """Finding a cluster, or starting one that listens on loopback only."""
 
 import logging
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -70,18 +71,21 @@ class Place:
             "distributed.scheduler.http.routes": [],
             "distributed.worker.http.routes": [],
         }
-        with (
-            dask.config.set(quiet),
-            LocalCluster(
-                dashboard_address=f"{_LOOPBACK}:0",
-                worker_dashboard_address=f"{_LOOPBACK}:0",
-                scheduler_kwargs={"dashboard": False},
-                dashboard=False,
-                silence_logs=logging.CRITICAL,
-                **options,
-            ) as cluster,
-        ):
-            yield cluster
+        addresses = {"dashboard_address": f"{_LOOPBACK}:0", "worker_dashboard_address": f"{_LOOPBACK}:0"}
+        logger = logging.getLogger("distributed")
+        with ExitStack() as stack:
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)
+            with dask.config.set(quiet), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Setting `dashboard`")  # It is the only way to turn a worker's off.
+                cluster = LocalCluster(
+                    scheduler_kwargs={"dashboard": False},
+                    dashboard=False,
+                    silence_logs=logging.CRITICAL,
+                    **addresses,
+                    **options,
+                )
+            yield stack.enter_context(cluster)
 
 
 def _bytes(size: str | int) -> int:

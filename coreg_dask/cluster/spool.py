@@ -32,10 +32,10 @@ class Spool:
         values = np.empty((len(wanted), self.shape[1]), self.dtype)
         starts = np.flatnonzero(np.diff(wanted, prepend=-2) != 1)  # neighbours are read together
         edges = [*starts.tolist(), len(wanted)]
-        raw = self._file.raw  # type: ignore[attr-defined]
+        raw = self._file.raw
         with self._lock:
             for first, start, stop in zip(wanted[starts].tolist(), edges, edges[1:], strict=False):
                 raw.seek(first * self._stride)
-                if raw.readinto(values[start:stop]) != (stop - start) * self._stride:
+                if raw.readinto(values[start:stop].data) != (stop - start) * self._stride:
                     raise OSError("A worker's scratch file is shorter than what was written to it.")
         return values

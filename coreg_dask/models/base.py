@@ -35,6 +35,7 @@ class MultiView(TransformerMixin, BaseEstimator):
     model: ClassVar[str]
     lam: Any
     widths: Sequence[int] | None
+    widths_: list[int]
 
     tuned_over_: dict[str, Any]
     """On a `best_model`, the grid that it was chosen from, which a permutation test has to search again."""
@@ -94,7 +95,7 @@ class MultiView(TransformerMixin, BaseEstimator):
         widths = [matrix.shape[1] for matrix in matrices]
         if reset:
             if _is_list_of_views(X):
-                vars(self).pop("feature_names_in_", None)
+                self.__dict__.pop("feature_names_in_", None)
             self.widths_, self.n_features_in_, self.feature_names_ = widths, sum(widths), names
         elif widths != self.widths_:
             raise InputError(f"The model was fitted to views of widths {self.widths_}, and got {widths}.")

@@ -58,7 +58,7 @@ def log_exchanges(families: np.ndarray) -> float:
 
 def _class_counts(design: Design) -> np.ndarray:
     """(families, classes): the members of each class."""
-    classes = design.outcome.astype(int) if design.binary and design.outcome is not None else 0
+    classes = design.outcome.astype(int) if design.binary and design.outcome is not None else 0 * design.families
     members = np.zeros((design.families.max() + 1, 1 + design.binary))
     np.add.at(members, (design.families, classes), design.active)
     return members

@@ -22,7 +22,7 @@ from coreg_dask.store.study import Study, open_study
 def predict(
     run: Address, study: Study | Address, *, allow_missing: bool = False, note: Callable[[str], object] = warn
 ) -> pd.DataFrame:
-    """Return each subject's `prediction` (under the logistic loss a probability, with its `log_odds`), and each view's score.
+    """Return each subject's `prediction` and each view's score; under the logistic loss, `log_odds` too.
 
     Features are matched by name, SNPs by counted allele too, and voxels by their place in space. A missing one is an
     error, or with `allow_missing` takes its training mean. `note` is told of anything that was not straightforward.
@@ -40,7 +40,8 @@ def predict(
         covariates = np.hstack([covariates, ancestry(reader(result.ancestry_view, ancestry), covariates[:, :0]).T])
     predictor = Predictor.from_arrays(result.stability.arrays, len(result.metas))
     prediction, scores = predictor(list(map(reader, result.metas, predictor.views)), covariates)
-    columns, recipe = {}, result.settings.recipe
+    columns: dict[str, np.ndarray] = {}
+    recipe = result.settings.recipe
     if result.settings.outcome and not recipe.canonical:
         columns = (
             {"prediction": expit(prediction), "log_odds": prediction} if recipe.logistic else {"prediction": prediction}

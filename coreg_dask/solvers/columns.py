@@ -26,11 +26,13 @@ class Storage(Protocol):
 class Columns:
     """The values of one view as given (int8, float32 or float64), with each feature's mean over the study."""
 
+    missing: Any
+
     def __init__(self, raw: Storage, blocks: Iterable[tuple[int, np.ndarray]], keep: np.ndarray | None = None) -> None:
         """Fill `raw` from (first feature, (features, subjects) array) pairs, with the subjects in `keep` alone."""
         self.raw = raw
         self.width, self.subjects = raw.shape
-        self.missing: Any = np.float32(MISSING_CALL if raw.dtype == np.int8 else np.nan)
+        self.missing = np.float32(MISSING_CALL if raw.dtype == np.int8 else np.nan)
         self.mean, spread = np.empty(self.width), np.empty(self.width)
         for start, block in blocks:
             block, here = np.require(block, raw.dtype, ["C", "W"]), slice(start, start + len(block))

@@ -12,7 +12,10 @@ from coreg_dask.solvers.compiled import kernel
 TIE = 1 - 1e-12
 """Two standardised columns whose product is this close to 1 or -1 are the same column."""
 
-_PASSES = 3  # of coordinate descent in a turn; they cost less than the exchange of scores between turns
+# Of coordinate descent in a turn, forwards and then backwards. One direction alone spirals in on correlated columns,
+# and momentum turns that spiral outwards.
+_PASSES = 2
+_FLARE, _DAMPING = 4.0, 0.9  # when a sweep's squared move grows by the first, momentum's ceiling falls by the second
 
 
 class Terms(NamedTuple):
@@ -124,9 +127,9 @@ def take_turns(
         for part in range(2):
             for j in range(pool.working[m]):
                 last_coef[m, part, j] = pool.coef[m, part, j]
-    run = 0
+    run, ceiling, least = 0, 1.0, np.inf
     for sweep in range(1, limit + 1):
-        worst = agreement = 0.0
+        worst = agreement = moved = 0.0
         for m in range(views):
             size, coef = pool.working[m], pool.coef[m]
             _residuals(m, state, terms, logistic)
@@ -134,20 +137,24 @@ def take_turns(
             for j in range(size):
                 worst = max(worst, _excess(gradient[0, j], gradient[1, j], coef[0, j], coef[1, j], state.lam[m]))
                 change[0, j], change[1, j] = -coef[0, j], -coef[1, j]
-            for _ in range(_PASSES):
-                _descend(gram[m], size, gradient, coef, terms.alpha_curvature, terms.theta_curvature, state.lam[m])
+            for number in range(_PASSES):
+                _descend(gram[m], size, number % 2 == 1, gradient, coef, terms.alpha_curvature, terms.theta_curvature, state.lam[m])
             for part in range(2):
                 for j in range(size):
                     change[part, j] += coef[part, j]
                     step_coef[m, part, j] = coef[part, j] - last_coef[m, part, j]
                     last_coef[m, part, j] = coef[part, j]
                     agreement += change[part, j] * step_coef[m, part, j]
+                    moved += change[part, j] ** 2
             _add_columns(pool.columns[m, :size], change, state.scores[m])
             _aim(m, pool, state, terms)
         if worst <= tol or sweep == limit:
             return sweep
         run = run + 1 if agreement > 0 else 0
-        momentum = max(run - 1, 0) / (run + 2)
+        if moved > _FLARE * least and run > 2:
+            run, ceiling = 0, ceiling * _DAMPING
+        least = moved if run == 0 else min(least, moved)
+        momentum = min(max(run - 1, 0) / (run + 2), ceiling)
         for m in range(views):
             for part in range(2):
                 for j in range(pool.working[m]):
@@ -247,11 +254,12 @@ def fit_offset(
 
 @kernel
 def _descend(
-    gram: np.ndarray, size: int, gradient: np.ndarray, coef: np.ndarray, c_alpha: float, c_theta: float, lam: float
+    gram: np.ndarray, size: int, backwards: bool, gradient: np.ndarray, coef: np.ndarray, c_alpha: float, c_theta: float, lam: float
 ) -> None:
     """One pass of exact updates of (alpha_j, theta_j)."""
     g_alpha, g_theta = gradient[0], gradient[1]
-    for j in range(size):
+    for place in range(size):
+        j = size - 1 - place if backwards else place
         alpha, theta = coef[0, j], coef[1, j]
         u, v = g_alpha[j] + c_alpha * alpha, g_theta[j] + c_theta * theta
         if u * u + v * v > lam * lam:

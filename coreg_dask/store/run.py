@@ -19,12 +19,14 @@ _MANIFEST = "coreg_dask_run"
 
 
 class RunStore:
+    manifest: Any
+
     def __init__(self, address: str, *, write: bool = False) -> None:
         self.address = address
         self.root = open_group(address, "r+" if write else "r")
-        self.manifest: Any = self.root.attrs.get(_MANIFEST)
-        if self.manifest is None:
+        if _MANIFEST not in self.root.attrs:
             raise StoreError(f"{address} is not a run, or it was stopped before it had stored anything.")
+        self.manifest = self.root.attrs[_MANIFEST]
         if self.manifest["version"] != RUN_VERSION:
             raise StoreError(
                 f"{address} has run format {self.manifest['version']}, and this coreg-dask reads format "

@@ -133,7 +133,7 @@ class Owner:
             raise Cancelled("The run was cancelled, finished or taken over before this process could start it.")
         self.store, self.number, self.token = store, taken + 1, token or uuid.uuid4().hex
         me = {"host": socket.gethostname(), "process": os.getpid(), "born": psutil.Process().create_time()}
-        self.status = Status("running", heard=time.time(), token=self.token, restarts=restarts, **me)  # type: ignore[arg-type]
+        self.status = Status("running", heard=time.time(), token=self.token, restarts=restarts, **me)
         self._stop: CoregError | None = None
         self._ended, self._writing = threading.Event(), threading.Lock()
         self._pulse = threading.Thread(target=self._beat, daemon=True)
