@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+
+import coreg_dask as cd
+from coreg_dask.cluster.spool import Spool
+from coreg_dask.resampling.jobs import Bench
+from coreg_dask.solvers.batch import Problem, solve
+from coreg_dask.solvers.columns import Columns
+from coreg_dask.solvers.recipe import Point, Recipe
+from coreg_dask.solvers.rows import Rows
+from tests.solvers.oracle import planted
+
+VIEWS, Y = planted(0, subjects=70, widths=(2500, 1500))
+RNG = np.random.default_rng(0)
+COVARIATES = np.column_stack([RNG.standard_normal(70) + Y / 3, np.arange(70) == 5, np.arange(70) % 2])
+DRAWS = RNG.multinomial(70, np.full(70, 1 / 70), size=40)
+MODELS = {
+    "mtcoreg": (cd.MTCoReg(0.5, 0.15, tol=1e-8), Recipe(tol=1e-8), Point(0.5, (0.15, 0.15))),
+    "coreg": (cd.CoReg(0.5, 0.1, tol=1e-8), Recipe("coreg", tol=1e-8), Point(0.5, (0.1, 0.1))),
+    "scca": (cd.SparseCCA((0.1, 0.12), tol=1e-6), Recipe("scca", tol=1e-6), Point(1.0, (0.1, 0.12))),
+}
+
+
+def fit(method, draws, views=VIEWS, y=Y, covariates=COVARIATES):
+    return solve([Columns.of(view) for view in views], [Problem(method, Rows(each, covariates), y) for each in draws])
+
+
+def assert_same(first, second):
+    for one, other in zip(first, second, strict=True):
+        assert len(one.features[0])
+        for name in ("features", "alpha", "theta"):
+            for m in range(2):
+                np.testing.assert_array_equal(getattr(one, name)[m], getattr(other, name)[m])
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_weighted_replicate_is_a_plain_fit_on_the_repeated_rows(name):
+    model, recipe, point = MODELS[name]
+    for weights, solution in zip(DRAWS, fit(recipe.method(point, True), DRAWS[:4]), strict=False):
+        rows = np.arange(70).repeat(weights)
+        model.fit([view[rows] for view in VIEWS], Y[rows], COVARIATES[rows])
+        for m in range(2):
+            assert len(solution.features[m])
+            np.testing.assert_array_equal(np.flatnonzero(model.theta_[m]), solution.features[m])
+            np.testing.assert_allclose(model.theta_[m][solution.features[m]], solution.theta[m][0], atol=1e-5)
+
+
+def test_held_out_rows_do_not_reach_a_folds_coefficients():
+    training, method = np.arange(70) % 5 > 0, Recipe().method(Point(0.5, (0.12, 0.12)), True)
+
+    def spoil(values):
+        values = values.copy()
+        values[~training] = (50 * RNG.standard_normal(values[~training].shape)).clip(-100, 100)
+        return values
+
+    (clean,), (spoiled,) = (
+        fit(method, [training]),
+        fit(method, [training], map(spoil, VIEWS), spoil(Y), spoil(COVARIATES)),
+    )
+    assert_same([clean], [spoiled])
+
+
+@pytest.mark.parametrize("gamma", [0.0, 0.5, 0.9])
+def test_a_fits_route_does_not_depend_on_its_batch_the_budget_or_the_storage(gamma, tmp_path):
+    method = Recipe().method(Point(gamma, (0.15, 0.15)), True)
+    together = fit(method, DRAWS)
+    assert_same(together[:3], [fit(method, [each])[0] for each in DRAWS[:3]])
+    spooled = [Columns(Spool(view.T.shape, view.dtype, tmp_path), [(0, view.T)]) for view in VIEWS]
+    problems = [Problem(method, Rows(each, COVARIATES), Y) for each in DRAWS]
+    assert_same(together, list(Bench(spooled, budget=300_000).solve(problems)))
