@@ -1,0 +1,127 @@
+"""Gene ranges: PLINK's gene lists, whose ranges include both ends, and BED, whose starts count from 0."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from coreg_dask.errors import InputError
+from coreg_dask.readers.cells import MISSING, is_number
+from coreg_dask.readers.region_cells import headed, plain, whole_number
+from coreg_dask.readers.region_sets import RegionSet
+from coreg_dask.readers.tables import Table
+from coreg_dask.readers.variants import variant_table
+
+_HEADINGS = {
+    "chromosome": ("chromosome", "chrom", "chr", "chromosomename", "chromosome/scaffoldname", "seqnames"),
+    "start": ("start", "chromstart", "startposition", "genestart(bp)", "bp1", "from"),
+    "end": ("end", "stop", "chromend", "endposition", "geneend(bp)", "bp2", "to"),
+    "region": ("region", "symbol", "genesymbol", "hgncsymbol", "genename", "gene", "name", "geneid", "id"),
+}
+_HUMAN = {"23": "X", "24": "Y", "25": "XY", "26": "MT"}
+_ALIASES = {"M": "MT", "PAR1": "XY", "PAR2": "XY"}
+_FURTHEST = 10**12  # bases; beyond any chromosome
+_LAYOUT = "Gene ranges have the columns chromosome, start, end and name, in that order or under those headings."
+
+
+def read_genes(path: Path, cells: pd.DataFrame, view: str, features: pd.DataFrame, window: float) -> RegionSet:
+    """Lines with one name are one region. Its `start` and `end` count from 1, and leave out the window."""
+    if not {"chromosome", "position"} <= set(features) or not (features["position"] > 0).any():
+        raise InputError(f"The SNPs of view {view!r} have no positions, so the ranges in {path} cannot place them.")
+    cells = cells[~cells.iloc[:, 0].str.match(r"(track|browser)\b")]
+    ranges = _ranges(path, cells)
+    is_bed = _is_bed(path, cells, ranges)
+    ranges["start"] += is_bed
+    ranges["chromosome"] = _spelled(ranges)
+    spans = ranges["chromosome"] + ":" + ranges["start"].astype(str) + "-" + ranges["end"].astype(str)
+    ranges["region"] = ranges["region"].mask(ranges["region"].str.lower().isin(MISSING), spans)
+    lines, snps = _overlaps(ranges, features, min(round(window * 1000), _FURTHEST))
+    if not len(snps):
+        theirs, ours = (", ".join(map(str, table["chromosome"].unique()[:5])) for table in (ranges, features))
+        raise InputError(
+            f"No SNP of view {view!r} lies in a range of {path}. Its chromosomes include {theirs}, and the view's "
+            f"{ours}. Check the genome build, or widen the genes with --gene-window. {_LAYOUT}"
+        )
+    table = _extents(ranges.iloc[np.unique(lines)])
+    reading = "BED, whose starts count from 0" if is_bed else "a PLINK gene list, whose starts count from 1"
+    notes = [
+        f"{path.name} was read as {reading}. {len(table):,} of its {ranges['region'].nunique():,} genes hold "
+        f"{len(np.unique(snps)):,} of the view's {len(features):,} SNPs, if both use the same genome build."
+    ]
+    rows = pd.Index(table["region"]).get_indexer(ranges["region"])[lines]
+    return RegionSet.of(view, "gene", table, rows, snps, len(features), {"window": window, "notes": notes})
+
+
+def _ranges(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
+    columns = dict(zip(_HEADINGS, cells.columns, strict=False))
+    if len(cells) and not any(map(is_number, cells.iloc[0])):
+        named = {name: column for name, known in _HEADINGS.items() if (column := headed(cells, known)) is not None}
+        if named.keys() >= {"chromosome", "start", "end"}:
+            others = [column for column in cells if column not in named.values()]
+            columns = dict(zip(["region"], others, strict=False)) | named
+        cells = cells[(cells != cells.iloc[0]).any(axis=1)]
+    if cells.empty:
+        raise InputError(f"{path} holds no gene ranges. {_LAYOUT}")
+    ranges = pd.DataFrame({name: cells[column] for name, column in columns.items()}).reindex(columns=list(_HEADINGS))
+    ranges[["chromosome", "region"]] = ranges[["chromosome", "region"]].fillna("").map(plain)
+    for side in ("start", "end"):
+        ranges[side] = [_position(path, line, side, cell) for line, cell in ranges[side].items()]
+    if len(wrong := ranges.index[(ranges["end"] < ranges["start"]) | (ranges["chromosome"] == "")]):
+        raise InputError(f"{path}, line {wrong[0]} has no chromosome, or ends before it starts. {_LAYOUT}")
+    # With the name first, as in MAGMA's files, the start would pass for the end and the end for the name.
+    if all((whole_number(name) or -1) >= end for name, end in zip(ranges["region"], ranges["end"], strict=True)):
+        raise InputError(f"{path} has positions where the genes' names should be. {_LAYOUT}")
+    return ranges
+
+
+def _position(path: Path, line: object, side: str, cell: str) -> int:
+    if (position := whole_number(cell)) is None or not 0 <= position < _FURTHEST:
+        raise InputError(f"{path}, line {line}: the {side} {cell!r} is not clearly a position in bases. {_LAYOUT}")
+    return position
+
+
+def _is_bed(path: Path, cells: pd.DataFrame, ranges: pd.DataFrame) -> bool:
+    """Four columns with plain chromosomes could be either, and then only the file's name can say that they are BED."""
+    if ".bed" in map(str.lower, path.suffixes):
+        return True
+    if cells.index[0] != ranges.index[0]:
+        return headed(cells, ["chromstart"]) is not None
+    stranded = cells.shape[1] >= 6 and cells.iloc[:, 5].isin(["+", "-", "."]).all()
+    if cells.shape[1] == 3 or stranded:
+        return True
+    ucsc = ranges["chromosome"].str.startswith("chr").all() or ranges["start"].min() == 0
+    return bool(ucsc and Table(path, header=False).delimiter == "\t")
+
+
+def _overlaps(ranges: pd.DataFrame, features: pd.DataFrame, margin: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each pair of a range and a SNP in it."""
+    theirs, ours = _common_names(ranges["chromosome"], _spelled(features))
+    positions, pairs = features["position"].to_numpy(float), [np.empty((2, 0), int)]
+    for chromosome in np.intersect1d(theirs, ours):
+        lines, snps = np.flatnonzero(theirs == chromosome), np.flatnonzero((ours == chromosome) & (positions > 0))
+        snps = snps[np.argsort(positions[snps], kind="stable")]
+        first = np.searchsorted(positions[snps], ranges["start"].to_numpy()[lines] - margin, "left")
+        counts = np.searchsorted(positions[snps], ranges["end"].to_numpy()[lines] + margin, "right") - first
+        inside = np.arange(counts.sum()) + np.repeat(first + counts - np.cumsum(counts), counts)
+        pairs.append(np.array([lines.repeat(counts), snps[inside]]))
+    lines, snps = np.hstack(pairs)
+    return lines, snps
+
+
+def _spelled(table: pd.DataFrame) -> pd.Series:
+    """The chromosomes as genotype files' are spelled."""
+    return variant_table(table[["chromosome"]].astype(str).assign(position=0))["chromosome"]
+
+
+def _common_names(*sides: pd.Series) -> list[np.ndarray]:
+    """23 is X, except in a species with more autosomes: where a side has both of them, or a chromosome 27."""
+    sides = tuple(side.str.upper() for side in sides)
+    other_species = any({"23", "X"} <= (seen := set(side.unique())) or "27" in seen for side in sides)
+    return [side.replace(_ALIASES if other_species else _ALIASES | _HUMAN).to_numpy(str) for side in sides]
+
+
+def _extents(ranges: pd.DataFrame) -> pd.DataFrame:
+    """A gene on several chromosomes is shown on the first."""
+    first = ranges[ranges["chromosome"] == ranges.groupby("region")["chromosome"].transform("first")]
+    extents = first.groupby("region", sort=False).agg({"chromosome": "first", "start": "min", "end": "max"})
+    return extents.reset_index()
