@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -17,13 +18,15 @@ _LINE = re.compile(r"(\d+) +([^\d\s.,;|\"][^;|\t]*?)((?: +[\d.]+)*)")
 
 def read_labels(path: Path, codes: list[int]) -> list[str]:
     """The name of each code. A file that lacks one may count from another start, or belong to another atlas."""
-    cells = _spaced(read_cells(path, "\t"))
+    cells = None
+    with suppress(InputError):  # Quoted cells are not whole lines. Any other fault is met again below.
+        cells = _spaced(read_cells(path, "\t"))
     cells = read_cells(path) if cells is None else cells
     code, name = None, None
     if not any(map(is_number, cells.iloc[0])):
         code, name = headed(cells, _CODE), headed(cells, _NAME)
         cells = cells[(cells != cells.iloc[0]).any(axis=1)]
-    numeric = [column for column in cells if 2 * cells[column].map(is_number).sum() > len(cells)]
+    numeric = [column for column in cells if 2 * sum(map(is_number, cells[column])) > len(cells)]
     if not numeric or not (worded := [column for column in cells if column not in numeric]):
         raise InputError(f"{path} is not a label file, which has a code and a name on each line: 1 Precentral_L.")
     if code is None or code not in numeric:

@@ -62,11 +62,12 @@ def _ranges(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
         cells = cells[(cells != cells.iloc[0]).any(axis=1)]
     if cells.empty:
         raise InputError(f"{path} holds no gene ranges. {_LAYOUT}")
-    ranges = pd.DataFrame({name: cells[column] for name, column in columns.items()}).reindex(columns=list(_HEADINGS))
-    ranges[["chromosome", "region"]] = ranges[["chromosome", "region"]].fillna("").map(plain)
+    ranges = pd.DataFrame({name: cells[column] for name, column in columns.items()})
+    ranges["chromosome"] = ranges["chromosome"].map(lambda cell: str(whole_number(cell) or cell))
+    ranges["region"] = ranges["region"].map(plain) if "region" in ranges else ""
     for side in ("start", "end"):
         ranges[side] = [_position(path, line, side, cell) for line, cell in ranges[side].items()]
-    if len(wrong := ranges.index[(ranges["end"] < ranges["start"]) | (ranges["chromosome"] == "")]):
+    if len(wrong := ranges.index[(ranges["end"] < ranges["start"]) | ranges["chromosome"].str.lower().isin(MISSING)]):
         raise InputError(f"{path}, line {wrong[0]} has no chromosome, or ends before it starts. {_LAYOUT}")
     # With the name first, as in MAGMA's files, the start would pass for the end and the end for the name.
     if all((whole_number(name) or -1) >= end for name, end in zip(ranges["region"], ranges["end"], strict=True)):
@@ -76,7 +77,7 @@ def _ranges(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
 
 def _position(path: Path, line: object, side: str, cell: str) -> int:
     if (position := whole_number(cell)) is None or not 0 <= position < _FURTHEST:
-        raise InputError(f"{path}, line {line}: the {side} {cell!r} is not clearly a position in bases. {_LAYOUT}")
+        raise InputError(f"{path}, line {line}: the {side} {cell!r} is not a position in bases. {_LAYOUT}")
     return position
 
 
@@ -89,8 +90,8 @@ def _is_bed(path: Path, cells: pd.DataFrame, ranges: pd.DataFrame) -> bool:
     stranded = cells.shape[1] >= 6 and cells.iloc[:, 5].isin(["+", "-", "."]).all()
     if cells.shape[1] == 3 or stranded:
         return True
-    ucsc = ranges["chromosome"].str.startswith("chr").all() or ranges["start"].min() == 0
-    return bool(ucsc and Table(path, header=False).delimiter == "\t")
+    ucsc = ranges["chromosome"].str.startswith("chr").any() or ranges["start"].min() == 0
+    return bool(ucsc and Table(path, header=False).delimiter != " ")
 
 
 def _overlaps(ranges: pd.DataFrame, features: pd.DataFrame, margin: int) -> tuple[np.ndarray, np.ndarray]:

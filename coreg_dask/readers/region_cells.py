@@ -37,10 +37,11 @@ def whole_number(cell: str) -> int | None:
         readings = {value for each in _NOTATIONS if (value := each.value(cell)) is not None and value.is_integer()}
     except ValueError:
         return None
-    return int(readings.pop()) if len(readings) == 1 else None
+    return int(max(readings, key=abs)) if readings else None
 
 
 def plain(cell: str) -> str:
-    """A name, with a whole number that a spreadsheet gave decimals, such as 12.0, spelled 12 again."""
+    """A name with single, ordinary spaces; a whole number that a spreadsheet gave decimals, such as 12.0, is 12."""
+    cell = " ".join(cell.split())
     head, mark, tail = cell.replace(",", ".").partition(".")
     return head if mark and head.isdigit() and set(tail) == {"0"} else cell
