@@ -1,9 +1,9 @@
 """Every choice in an analysis, checked before any work starts, in a form that JSON holds."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, TypedDict
 
 import numpy as np
@@ -63,6 +63,9 @@ class Settings:
         for name, (least, most) in (_LIMITS | {"seed": (0, 2**63 - 1)}).items():
             check_count(name, getattr(self, name), least, most)
             object.__setattr__(self, name, int(getattr(self, name)))
+        for name in ("nested", "path"):
+            if not isinstance(getattr(self, name), bool | np.bool_):
+                raise InputError(f"{name} must be True or False; got {getattr(self, name)!r}.")
         check_choice("scheme", self.scheme, ("bootstrap", "pairs"))
         check_rule(self.threshold, self.max_false, self.scheme)
         if self.scheme == "pairs" and (self.resamples % 2 or self.resamples < 4):
@@ -79,18 +82,16 @@ class Settings:
         own = {each.name: options.pop(each.name) for each in fields(Recipe) if each.name in options}
         if unknown := options.keys() - {each.name for each in fields(cls)}:
             raise TypeError(f"There is no option {min(unknown)!r}.")
-        if not isinstance(model, str) and not hasattr(model, "recipe"):
+        if not isinstance(model, str) and not isinstance(getattr(model, "recipe", None), Recipe):
             raise InputError(f"Expected a model's name or an estimator such as MTCoReg(); got {model!r}.")
         recipe = replace(Recipe(model.lower()) if isinstance(model, str) else model.recipe, **own)
-        views = _views(study, _listed(options.pop("views", ())))
+        views = _views(study, _listed("views", options.pop("views", ())))
+        check_count("genotype_pcs", options.get("genotype_pcs", 0), *_LIMITS["genotype_pcs"])
         cohort = Cohort.of(
             study.samples,
-            outcome=options.get("outcome"),
-            positive=options.get("positive"),
-            covariates=_listed(options.get("covariates", ())),
-            categorical=_listed(options.get("categorical", ())),
-            groups=options.get("groups"),
-            seed=options.get("seed", 0),
+            **{name: _name(name, options[name]) for name in ("outcome", "groups") if name in options},
+            **{name: _listed(name, options.get(name, ())) for name in ("covariates", "categorical")},
+            **{name: options[name] for name in ("positive", "seed", "genotype_pcs") if name in options},
         )
         if recipe.logistic and not cohort.design.binary:
             raise InputError("The logistic loss needs an outcome of two classes. Name one class with --positive.")
@@ -154,8 +155,22 @@ def check_rule(threshold: float | None, max_false: float | None, scheme: str) ->
         )
 
 
-def _listed(names: str | Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else [str(name) for name in names]
+def _name(option: str, name: Any) -> Any:
+    if not isinstance(name, str | Integral):
+        raise InputError(f"{option} goes by name, not by value: expected text, and got {type(name).__name__}.")
+    return str(name)
+
+
+def _listed(option: str, names: Any) -> Any:
+    """Iterating over a DataFrame would give names, and silently leave its values aside."""
+    several = np.iterable(names) and not isinstance(names, str | pd.DataFrame | Mapping)
+    return [_name(option, name) for name in (names if several else [names])]
+
+
+def _grid(option: str, given: Any) -> list[Any]:
+    if not (values := list(given) if np.iterable(given) and not isinstance(given, str | Mapping) else [given]):
+        raise InputError(f"The grid of {option} is empty.")
+    return values
 
 
 def find_view(views: Iterable[str], name: str) -> str:
@@ -176,9 +191,7 @@ def _gammas(recipe: Recipe, model: Any, given: Any, views: int, has_outcome: boo
     given = getattr(model, "gamma", None) if given is None else given
     if given is None and tune and views > 1 and has_outcome and recipe.model in ("mtcoreg", "coreg"):
         return list(GAMMAS)
-    if not (values := [given] if np.ndim(given) == 0 else list(given)):
-        raise InputError("The grid of gamma is empty.")
-    return sorted({recipe.gamma(value, views, has_outcome) for value in values})
+    return sorted({recipe.gamma(value, views, has_outcome) for value in _grid("gamma", given)})
 
 
 def _lams(recipe: Recipe, model: Any, given: Any, views: int, tune: bool) -> list[list[float]] | None:
@@ -187,6 +200,5 @@ def _lams(recipe: Recipe, model: Any, given: Any, views: int, tune: bool) -> lis
         own = getattr(model, "lam", None)
         return None if own is None and tune else [list(recipe.lam(own, views))]
     per_view = isinstance(given, tuple) and len(given) == views and all(isinstance(each, Real) for each in given)
-    if not (values := [given] if per_view or isinstance(given, Real | str) else list(given)):
-        raise InputError("The grid of lam is empty.")
+    values = [given] if per_view else _grid("lam", given)
     return [list(lam) for lam in sorted({recipe.lam(value, views) for value in values}, reverse=True)]

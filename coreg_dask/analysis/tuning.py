@@ -1,6 +1,6 @@
 """The results of cross-validation, plain and nested."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ from coreg_dask.analysis.settings import Settings
 from coreg_dask.design.cohort import Cohort
 from coreg_dask.resampling.jobs import Arrays
 from coreg_dask.resampling.nested import SELECTIONS
-from coreg_dask.resampling.scores import Scorer, auc
+from coreg_dask.resampling.scores import Scorer
 from coreg_dask.resampling.tuning import Tuned
 from coreg_dask.solvers.recipe import Point
 
@@ -110,11 +110,19 @@ class Nested:
         return pd.DataFrame(columns).assign(converged=self.arrays["converged"])
 
     @property
-    def predictions(self) -> pd.Series:
-        """Each subject's held-out prediction; log-odds under the logistic loss."""
-        return pd.Series(
-            self.arrays["held_out"][np.argsort(self.scorer.order), 0], self.cohort.subjects, name="prediction"
-        )
+    def predictions(self) -> pd.Series | None:
+        """Each subject's held-out prediction; log-odds under the logistic loss. There is none without an outcome."""
+        if not self.scorer.predicts or self.cohort.outcome is None:
+            return None
+        return pd.Series(self._by_subject(self.arrays["held_out"][:, 0]), self.cohort.subjects, name="prediction")
+
+    @property
+    def folds(self) -> pd.Series:
+        """The outer fold in which each subject was held out."""
+        return pd.Series(self.scorer.home, self.cohort.subjects, name="fold")
+
+    def _by_subject(self, rows: np.ndarray) -> np.ndarray:
+        return rows[np.argsort(self.scorer.order)]
 
     @cached_property
     def classification(self) -> pd.DataFrame | None:
@@ -127,13 +135,15 @@ class Nested:
         classes, fold = self.arrays["classes"], self.scorer.home[self.scorer.order]
         counts = self.arrays["selected"].mean(axis=0)
         names = [*self.settings.views, "+".join(self.settings.views)][: len(counts) + (len(counts) > 1)]
-        rows = []
+        design = replace(self.scorer.design, outcome=self._by_subject(classes), binary=True)
+        scorer, rows = replace(self.scorer, design=design, views=1, logistic=False), []
         for place, (view, features) in enumerate(zip(names, [*counts, counts.sum()], strict=False)):
             for number, selection in enumerate(SELECTIONS):
                 margin = self.arrays["margins"][:, number, place]
                 right = (margin > 0) == classes
                 error = (np.bincount(fold, right) / np.bincount(fold)).std(ddof=1) / np.sqrt(fold.max() + 1)
-                rows.append((view, selection, features, right.mean(), error, auc(classes, margin)))
+                auc = scorer(np.column_stack([margin, np.zeros(len(margin))]))["auc"]
+                rows.append((view, selection, features, right.mean(), error, auc))
         return pd.DataFrame(rows, columns=["views", "selection", "features", "accuracy", "accuracy_se", "auc"])
 
     def __repr__(self) -> str:

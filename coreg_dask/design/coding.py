@@ -1,6 +1,8 @@
 """How the outcome and the covariates become numbers. A coding is kept, so that new subjects get the same one."""
 
-from collections.abc import Collection
+import re
+from collections import Counter
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +12,11 @@ from coreg_dask.errors import InputError
 from coreg_dask.readers.cells import MISSING_AMONG_NUMBERS, is_number
 
 MOST_LEVELS = 500
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(rf"\d+[-/.]\d+[-/.]\d+|\d{{4}}-\d\d$|\d+[-/. ]*{_MONTH}[-/., ]*\d|{_MONTH}[-/. ]+\d", re.IGNORECASE)
+_UNAFFECTED = {"cn", "con", "control", "controls", "ctl", "ctrl", "hc", "healthy", "low", "nc", "normal", "td"}
+_UNAFFECTED |= {"unaffected", "wild type", "wildtype", "wt", *MISSING_AMONG_NUMBERS}
+_UNKNOWN = {"?", "missing", "not available", "unknown"}
 
 
 @dataclass(frozen=True)
@@ -24,10 +31,16 @@ class Covariate:
         name = str(column.name)
         if column.dtype.kind == "f" and not categorical:
             return cls(name)
-        levels = sorted(set(labels(column)))
+        levels = _levels(column)
         if not categorical:
-            refuse_stray_word(column, f" If the values are categories, say so: --categorical {name}.")
-            _refuse_spellings(name, levels, f"or keep them apart with --categorical {name}")
+            remedy = f"--categorical {name}, or for an estimator pandas' category type"
+            refuse_stray_word(column, f" If the values are categories, say so with {remedy}.")
+            _refuse_spellings(name, levels, f"or keep them apart with {remedy}")
+            if len(levels) > 2 and 2 * sum(bool(_DATE.match(level)) for level in levels) > len(levels):
+                raise InputError(
+                    f"The covariate {name!r} holds dates, such as {levels[0]!r}. For a trend, give them as numbers, "
+                    f"such as days since the first. For one level for each date, use {remedy}."
+                )
         if len(levels) > min(MOST_LEVELS, max(2, len(column) / 2)):
             raise InputError(
                 f"The covariate {name!r} has {len(levels):,} levels among {len(column):,} subjects, such as "
@@ -39,7 +52,7 @@ class Covariate:
     def encode(self, column: pd.Series) -> np.ndarray:
         """(subjects, columns). A level that the coding lacks has no indicator, like one that a fold lacks."""
         if self.levels is not None:
-            return (labels(column)[:, None] == np.array(self.levels, object)).astype(float)
+            return (keys(column)[:, None] == np.array([*map(_key, self.levels)], object)).astype(float)
         return numbers(column)[:, None]
 
 
@@ -53,7 +66,7 @@ class Outcome:
 
     @classmethod
     def of(cls, column: pd.Series, positive: object = None) -> "Outcome":
-        name, levels = str(column.name), sorted(set(labels(column)))
+        name, levels = str(column.name), _levels(column)
         if len(levels) < 2:
             raise InputError(f"The outcome {name!r} is constant: it is {levels[0]} for every subject who is used.")
         if column.dtype.kind == "f":
@@ -72,18 +85,57 @@ class Outcome:
         return cls(name, chosen, [level for level in levels if level != chosen])
 
     def encode(self, column: pd.Series) -> np.ndarray:
-        return numbers(column) if self.positive is None else (labels(column) == self.positive).astype(float)
+        return numbers(column) if self.positive is None else (keys(column) == _key(self.positive)).astype(float)
 
 
 def encode_covariates(covariates: Collection[Covariate], table: pd.DataFrame) -> np.ndarray:
     return np.hstack([np.empty((len(table), 0)), *(each.encode(table[each.name]) for each in covariates)])
 
 
-def labels(column: pd.Series) -> np.ndarray:
-    """Values as text, with 2.0 spelled 2."""
-    if column.dtype.kind == "f":
-        return np.array([_spell(value) for value in column.tolist()], object)
-    return column.to_numpy(object)
+def encode_new_subjects(
+    covariates: Collection[Covariate], table: pd.DataFrame, note: Callable[[str], object]
+) -> np.ndarray:
+    """`encode_covariates` for subjects who had no part in the coding, and so may have levels that it lacks."""
+    for each in covariates:
+        if each.levels is None:
+            continue
+        known, levels = set(map(_key, each.levels)), _levels(table[each.name])
+        if unseen := [level for level in levels if _key(level) not in known]:
+            note(
+                f"The fit saw no {each.name} {some(unseen)}, only {some(each.levels)}. Those subjects get an average "
+                "of these levels' effects."
+            )
+    return encode_covariates(covariates, table)
+
+
+def keys(column: pd.Series) -> np.ndarray:
+    """Values as text that is the same for every spelling of a level."""
+    return np.array([_key(label) for label in _labels(column)], object)
+
+
+def is_unknown(outcome: pd.Series, positive: object) -> np.ndarray:
+    """A subject whose diagnosis is "unknown" lacks one, and must not pass for a control."""
+    words = _UNKNOWN - {str(positive).strip().casefold()}
+    return np.array([isinstance(cell, str) and cell.casefold() in words for cell in outcome.tolist()])
+
+
+def _labels(column: pd.Series) -> list[str]:
+    return [_spell(value) for value in column.tolist()] if column.dtype.kind == "f" else column.tolist()
+
+
+def _key(label: str) -> str:
+    """Letter case does not count, except in genotypes such as AA, Aa and aa. Nor do the zeros of 01 and 1.0."""
+    if whole := re.fullmatch(r"0*(\d+)(\.0*)?", label):
+        return whole[1]
+    return label if len(label) == 2 and label[0].casefold() == label[1].casefold() else label.casefold()
+
+
+def _levels(column: pd.Series) -> list[str]:
+    """Each level in its most common spelling."""
+    spellings: dict[str, str] = {}
+    for label, _ in Counter(sorted(_labels(column))).most_common():
+        spellings.setdefault(_key(label), label)
+    return [spellings[key] for key in sorted(spellings)]
 
 
 def numbers(column: pd.Series) -> np.ndarray:
@@ -94,9 +146,10 @@ def numbers(column: pd.Series) -> np.ndarray:
 
 
 def refuse_stray_word(column: pd.Series, remedy: str = "") -> None:
-    """Text that is mostly numbers is a measurement with a slip in it."""
+    """Text that is mostly numbers, by its cells or by its distinct values, is a measurement with a slip in it."""
     numeric = np.array([is_number(cell) for cell in column.tolist()])
-    if not numeric.all() and 2 * numeric.sum() > len(numeric):
+    measured = 2 * numeric.sum() > len(numeric) or column[numeric].nunique() > 2 * column[~numeric].nunique()
+    if measured and not numeric.all():
         raise InputError(
             f"{_cell(column, int(numeric.argmin()))}, among {numeric.sum():,} numbers. Correct the cell or leave it "
             f"empty, and load the table again with `coreg-dask replace-phenotypes`.{remedy}"
@@ -124,15 +177,16 @@ def _refuse_spellings(name: str, levels: list[str], remedy: str) -> None:
 
 def _affected(levels: list[str]) -> str:
     """Of two levels, the one that users would code 1: the larger number, the later word, but never the controls."""
-    unaffected = {"control", "controls", "ctrl", "hc", "healthy", "normal", "unaffected", "wt", *MISSING_AMONG_NUMBERS}
-    return levels[0] if levels[1].casefold() in unaffected else levels[1]
+    later = levels[1].casefold()
+    negated = later in {f"{prefix}{levels[0].casefold()}" for prefix in ("no ", "non", "non-", "not ", "un")}
+    return levels[0] if negated or later in _UNAFFECTED else levels[1]
 
 
 def _find_level(name: str, levels: list[str], wanted: object) -> str:
     text = str(wanted).strip()
-    spellings = {text.casefold(), {"true": "1", "false": "0"}.get(text.casefold())}
+    spellings = [_key(text), {"true": "1", "false": "0"}.get(text.casefold()), text.upper(), text.lower()]
     if np.isfinite(number := pd.to_numeric(text, errors="coerce")):
-        spellings.add(_spell(float(number)))
-    if not (found := [level for level in levels if level.casefold() in spellings]):
+        spellings.append(_spell(float(number)))
+    if not (found := [level for spelling in spellings for level in levels if _key(level) == spelling]):
         raise InputError(f"The outcome {name!r} has no level {text!r}. Its levels are {some(levels)}.")
-    return text if text in found else found[0]
+    return found[0]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from coreg_dask.design.coding import Covariate, Outcome, encode_covariates, labels
+from coreg_dask.design.coding import Covariate, Outcome, encode_covariates, is_unknown, keys
 from coreg_dask.errors import InputError
 from coreg_dask.readers.tables import find_column
 from coreg_dask.resampling.design import Design
@@ -42,13 +42,14 @@ class Cohort:
         categorical: Sequence[str] = (),
         groups: str | None = None,
         seed: int = 0,
+        genotype_pcs: int = 0,
     ) -> "Cohort":
         """Drop the subjects who lack a value that is needed, and code the others' values."""
 
         def find(name: str) -> str:
             return find_column(samples, name, "the study's phenotypes")
 
-        outcome, groups = outcome and find(outcome), groups and find(groups)
+        outcome, groups = (None if name is None else find(name) for name in (outcome, groups))
         declared = [find(name) for name in categorical]
         names = list(dict.fromkeys([*map(find, covariates), *declared]))
         if outcome in names:
@@ -56,6 +57,8 @@ class Cohort:
         if positive is not None and not outcome:
             raise InputError("--positive names a level of the outcome, and no --outcome was given.")
         gaps = samples[list(dict.fromkeys(name for name in (outcome, *names, groups) if name))].isna()
+        if outcome:
+            gaps[outcome] |= is_unknown(samples[outcome], positive)
         lacking = gaps.any(axis=1).to_numpy()
         if len(table := samples[~lacking]) < _FEWEST:
             counts = "".join(f"; {count:,} lack {name}" for name, count in gaps.sum().items() if count)
@@ -71,12 +74,12 @@ class Cohort:
             binary=coded is not None and coded.positive is not None,
             seed=seed,
         )
-        _check(design, coded)
-        return cls(samples.index, np.flatnonzero(~lacking), dropped, coded, coding, groups or None, design)
+        _check(design, coded, genotype_pcs)
+        return cls(samples.index, np.flatnonzero(~lacking), dropped, coded, coding, groups, design)
 
 
 def _families(column: pd.Series) -> np.ndarray:
-    codes, names = pd.factorize(np.array([label.casefold() for label in labels(column)], object))
+    codes, names = pd.factorize(keys(column))
     if len(names) < _FEWEST:
         raise InputError(
             f"{column.name!r} has only {len(names)} groups, and whole groups are what is resampled. If it names "
@@ -85,12 +88,11 @@ def _families(column: pd.Series) -> np.ndarray:
     return codes
 
 
-def _check(design: Design, outcome: Outcome | None) -> None:
+def _check(design: Design, outcome: Outcome | None, genotype_pcs: int) -> None:
     rows = design.rows()
-    if len(rows) - len(rows.basis) < _FEWEST - 1:
-        raise InputError(
-            f"The covariates take {len(rows.basis) - 1} columns, which is too many for {len(rows)} subjects."
-        )
+    if len(rows) - (columns := len(rows.basis) - 1 + genotype_pcs) < _FEWEST:
+        owners = "covariates and --genotype-pcs" if genotype_pcs else "covariates"
+        raise InputError(f"The {owners} take {columns} columns, which is too many for {len(rows)} subjects.")
     if outcome is None or design.outcome is None:
         return
     if not rows.outcome(design.outcome)[1]:

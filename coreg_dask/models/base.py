@@ -6,16 +6,16 @@ from dataclasses import fields
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 
-from coreg_dask.design.coding import Covariate, encode_covariates
+from coreg_dask.design.coding import Covariate, encode_covariates, encode_new_subjects
 from coreg_dask.errors import InputError
-from coreg_dask.readers.cells import typed_frame
+from coreg_dask.models import inputs
+from coreg_dask.models.inputs import Views, is_list_of_views
 from coreg_dask.readers.missing import with_nan
 from coreg_dask.solvers.batch import Problem, Solution, solve
 from coreg_dask.solvers.columns import Columns
@@ -23,7 +23,6 @@ from coreg_dask.solvers.prediction import Predictor
 from coreg_dask.solvers.recipe import Point, Recipe
 from coreg_dask.solvers.rows import Rows
 
-Views = ArrayLike | Sequence[ArrayLike]
 _TYPES = [np.float64, np.float32, np.int8]
 
 
@@ -52,17 +51,21 @@ class MultiView(TransformerMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _fit(self, X: Views, outcome: np.ndarray | None, covariates: Any, sample_weight: ArrayLike | None) -> Solution:
-        matrices, recipe = self._views(X, reset=True), self.recipe
-        table = _covariate_table(covariates, len(matrices[0]))
-        weights = _weights(sample_weight, len(matrices[0]))
-        check_consistent_length(matrices[0], outcome, table, weights)
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "theta_")
+
+    def _fit(
+        self, matrices: list[np.ndarray], outcome: np.ndarray | None, covariates: Any, sample_weight: ArrayLike | None
+    ) -> None:
+        recipe = self.recipe
+        check_consistent_length(*matrices, outcome)
+        table, declared = inputs.covariate_table(covariates, len(matrices[0]))
+        weights = inputs.row_weights(sample_weight, len(matrices[0]))
         gamma = recipe.gamma(getattr(self, "gamma", None), len(matrices), outcome is not None)
         point = Point(gamma, recipe.lam(self.lam, len(matrices)))
-        declared = getattr(covariates, "select_dtypes", table.select_dtypes)("category").columns.astype(str)
         self._coding = [Covariate.of(table[name], name in declared) for name in table]
         rows = Rows(weights, encode_covariates(self._coding, table))
-        views = [Columns.of(matrix) for matrix in matrices]
+        views = [_columns(m, matrix) for m, matrix in enumerate(matrices)]
         (solution,) = solve(views, [Problem(recipe.method(point, outcome is not None), rows, outcome)])
         self._predictor = Predictor.of(views, rows, outcome, solution)
         self.theta_ = [_squeezed(self._dense(m, solution, theta).T) for m, theta in enumerate(solution.theta)]
@@ -73,7 +76,6 @@ class MultiView(TransformerMixin, BaseEstimator):
             self.targets_ = np.zeros((len(views), len(weights)))
             self.targets_[:, rows.index] = solution.targets / rows.root
         _warn(solution, point)
-        return solution
 
     def _dense(self, view: int, solution: Solution, values: np.ndarray) -> np.ndarray:
         dense = np.zeros((*values.shape[:-1], self.widths_[view]))
@@ -81,21 +83,19 @@ class MultiView(TransformerMixin, BaseEstimator):
         return dense
 
     def _views(self, X: Any, *, reset: bool) -> list[np.ndarray]:
-        options: dict[str, Any] = {"dtype": _TYPES, "ensure_min_samples": 2 if reset else 1}
-        if _is_list_of_views(X):
-            # Fitting finds infinities as it reads the columns, which saves a pass.
-            matrices = [check_array(view, ensure_all_finite=not reset and "allow-nan", **options) for view in X]
-            _check_rows(X)
-            names = [_names(view) for view in X]
+        if reset:  # A fit that fails must not leave the earlier one behind, with the new views' names and widths.
+            for name in ("theta_", "alpha_", "feature_names_in_"):
+                vars(self).pop(name, None)
+        if is_list_of_views(X):
+            matrices, names = [self._matrix(view, reset=reset) for view in X], [_names(view) for view in X]
+            check_consistent_length(*matrices)
         else:
-            whole = validate_data(self, X, reset=reset, ensure_all_finite="allow-nan", **options)
-            edges = np.cumsum(_widths(self.widths, whole.shape[1]) if reset else self.widths_)[:-1]
+            whole = self._whole(X, reset=reset)
+            edges = np.cumsum(inputs.split_widths(self.widths, whole.shape[1]) if reset else self.widths_)[:-1]
             matrices = np.split(whole, edges, axis=1)
             names = [None] * len(matrices) if (known := _names(X)) is None else [*np.split(known, edges)]
         widths = [matrix.shape[1] for matrix in matrices]
         if reset:
-            if _is_list_of_views(X):
-                self.__dict__.pop("feature_names_in_", None)
             self.widths_, self.n_features_in_, self.feature_names_ = widths, sum(widths), names
         elif widths != self.widths_:
             raise InputError(f"The model was fitted to views of widths {self.widths_}, and got {widths}.")
@@ -106,74 +106,58 @@ class MultiView(TransformerMixin, BaseEstimator):
                 )
         return matrices
 
+    def _matrix(self, view: Any, *, reset: bool) -> np.ndarray:
+        # Fitting finds infinities as it reads the columns, which saves a pass.
+        finite = not reset and "allow-nan"
+        return check_array(inputs.unmasked(view), dtype=_TYPES, ensure_all_finite=finite, ensure_min_samples=1 + reset)
+
+    def _whole(self, X: Any, *, reset: bool) -> np.ndarray:
+        options = {"dtype": _TYPES, "ensure_all_finite": "allow-nan", "ensure_min_samples": 1 + reset}
+        return validate_data(self, inputs.unmasked(X), reset=reset, **options)
+
     def _apply(self, X: Views, covariates: Any) -> tuple[np.ndarray, np.ndarray]:
-        check_is_fitted(self, "theta_")
-        matrices, names = self._views(X, reset=False), [each.name for each in self._coding]
-        table = _covariate_table(covariates, len(matrices[0]))
-        check_consistent_length(matrices[0], table)
+        check_is_fitted(self)
+        inputs.check_row_order(X, covariates=covariates)
+        return self._evaluate(self._views(X, reset=False), covariates)
+
+    def _evaluate(self, matrices: list[np.ndarray], covariates: Any) -> tuple[np.ndarray, np.ndarray]:
+        table, names = inputs.covariate_table(covariates, len(matrices[0]))[0], [each.name for each in self._coding]
         if sorted(table) != sorted(names):
             raise InputError(f"The model was fitted with the covariates {names}, and got {list(table)}.")
         readers = [lambda features, matrix=matrix: with_nan(matrix[:, features].T) for matrix in matrices]
-        return self._predictor(readers, encode_covariates(self._coding, table))
+        return self._predictor(readers, encode_new_subjects(self._coding, table, warnings.warn))
 
-    def transform(self, X: Views, covariates: Any = None) -> Any:
-        """Return the views' scores, X theta (X alpha for the lasso), with the covariates' part removed.
-
-        A list of views gives a list of scores. One matrix gives one matrix, with the views' scores side by side.
-        """
-        scores = self._apply(X, covariates)[1]
+    def _shaped(self, X: Views, scores: np.ndarray) -> Any:
         parts = [part.T for part in self._predictor.agreeing(scores)]
-        return [_squeezed(part) for part in parts] if _is_list_of_views(X) else np.hstack(parts)
+        return [_squeezed(part) for part in parts] if is_list_of_views(X) else np.hstack(parts)
 
     def fit_transform(self, X: Views, y: Any = None, covariates: Any = None, **options: Any) -> Any:
-        return self.fit(X, y, covariates, **options).transform(X, covariates)
+        return self.fit(X, y, covariates, **options).transform(X, covariates=covariates)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        check_is_fitted(self, "theta_")
-        places = np.ndindex(len(self.widths_), self.recipe.components)
-        return np.array([f"view{view}_score{component}" for view, component in places], object)
+        check_is_fitted(self)
+        if input_features is not None:
+            if not np.array_equal(input_features, getattr(self, "feature_names_in_", input_features)):
+                raise InputError("input_features is not equal to feature_names_in_.")
+            if len(input_features) != self.n_features_in_:
+                raise InputError(f"input_features should have length equal to {self.n_features_in_}.")
+        views = np.count_nonzero(np.cumsum(self.widths_) <= self.n_features_in_)  # CCA's y is no part of X
+        return np.array([f"view{m}_score{k}" for m, k in np.ndindex(int(views), self.recipe.components)], object)
+
+
+def _columns(view: int, matrix: np.ndarray) -> Columns:
+    try:
+        return Columns.of(matrix)
+    except InputError as error:
+        raise InputError(f"View {view}: {error}") from None
 
 
 def _squeezed(columns: np.ndarray) -> np.ndarray:
     return columns[:, 0] if columns.shape[1] == 1 else columns
 
 
-def _is_list_of_views(X: Any) -> bool:
-    return isinstance(X, list | tuple) and len(X) > 0 and np.ndim(X[0]) == 2
-
-
 def _names(view: Any) -> np.ndarray | None:
-    return view.columns.to_numpy(object) if isinstance(view, pd.DataFrame) else None
-
-
-def _check_rows(views: Sequence[Any]) -> None:
-    check_consistent_length(*views)
-    indexes = [view.index for view in views if isinstance(view, pd.DataFrame)]
-    if any(not index.equals(indexes[0]) and set(index) == set(indexes[0]) for index in indexes):
-        raise InputError("The views list the same subjects in different orders. Give their rows one order.")
-
-
-def _widths(widths: Sequence[int] | None, total: int) -> list[int]:
-    given = [-1] if widths is None else list(widths)
-    found = [total - sum(given) - 1 if width == -1 else width for width in given]
-    if sum(found) != total or min(found) < 1:
-        raise InputError(f"widths {widths} do not add up to the matrix's n_features={total}. One may be -1: the rest.")
-    return found
-
-
-def _covariate_table(covariates: Any, subjects: int) -> pd.DataFrame:
-    table = typed_frame(pd.DataFrame(index=range(subjects)) if covariates is None else pd.DataFrame(covariates))
-    if len(gaps := np.argwhere(table.isna().to_numpy())):
-        row, column = gaps[0]
-        raise InputError(f"Covariate {table.columns[column]!r} is missing in row {row}. Leave that subject out.")
-    return table.rename(columns=str)
-
-
-def _weights(sample_weight: ArrayLike | None, subjects: int) -> np.ndarray:
-    weights = np.ones(subjects) if sample_weight is None else check_array(sample_weight, ensure_2d=False, dtype=float)
-    if weights.ndim != 1 or weights.min() < 0 or not weights.any():
-        raise InputError("sample_weight needs one weight for each subject, none negative and not all zero.")
-    return weights
+    return None if (labels := inputs.axis_labels(view, 1)) is None else labels.to_numpy(object)
 
 
 def _warn(solution: Solution, point: Point) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import expit
 from sklearn.metrics import accuracy_score, r2_score
@@ -13,7 +14,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
 from coreg_dask.errors import InputError
-from coreg_dask.models.base import MultiView, Views
+from coreg_dask.models.base import MultiView
+from coreg_dask.models.inputs import Views, check_row_order, unmasked
+from coreg_dask.readers.cells import is_number
 
 
 def _is_logistic(model: Any) -> bool:
@@ -36,12 +39,22 @@ class _Regression(MultiView):
         NaN in a view takes its feature's mean. `covariates` is an array or a DataFrame, whose text and categorical
         columns are categories. A subject with `sample_weight` k counts k times.
         """
-        self._fit(X, None if y is None else self._outcome(y), covariates, sample_weight)
+        check_row_order(X, y=y, covariates=covariates, sample_weight=sample_weight)
+        self._fit(self._views(X, reset=True), None if y is None else self._outcome(y), covariates, sample_weight)
+        self._has_outcome = y is not None
         return self
 
     def _outcome(self, y: Any) -> np.ndarray:
-        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y", ensure_min_samples=2)
+        y = column_or_1d(unmasked(y), warn=True)
+        if (gaps := np.flatnonzero(pd.isna(y))).size:
+            raise InputError(f"y is NaN in row {gaps[0]}. Leave that subject out.")
+        y = check_array(y, ensure_2d=False, dtype=None, input_name="y", ensure_min_samples=2)
         if not _is_logistic(self):
+            if word := next((cell for cell in y.tolist() if isinstance(cell, str) and not is_number(cell)), None):
+                raise InputError(
+                    f"y holds {word!r}, where a number is needed. Code two classes as 0 and 1, or use "
+                    'MTCoReg(loss="logistic").'
+                )
             y = check_array(y, ensure_2d=False, dtype=float, input_name="y")
             if not np.ptp(y):
                 raise InputError(
@@ -54,15 +67,28 @@ class _Regression(MultiView):
             raise InputError(f"Only binary classification is supported. y has {len(self.classes_)} class(es).")
         return codes.astype(float)
 
+    def _prediction(self, X: Views, covariates: Any) -> np.ndarray:
+        prediction = self._apply(X, covariates)[0]
+        if not self._has_outcome:
+            raise InputError("The model was fitted without y, so it has scores from `transform` and no prediction.")
+        return prediction
+
+    def transform(self, X: Views, covariates: Any = None) -> Any:
+        """Return the views' scores, X theta (X alpha for the lasso), with the covariates' part removed.
+
+        A list of views gives a list of scores. One matrix gives one matrix, with the views' scores side by side.
+        """
+        return self._shaped(X, self._apply(X, covariates)[1])
+
     def predict(self, X: Views, covariates: Any = None) -> np.ndarray:
         """Return the mean of the views' predictions on the outcome's scale, or under the logistic loss the class."""
-        prediction = self._apply(X, covariates)[0]
+        prediction = self._prediction(X, covariates)
         return self.classes_[(prediction > 0).astype(int)] if _is_logistic(self) else prediction
 
     @available_if(_is_logistic)
     def decision_function(self, X: Views, covariates: Any = None) -> np.ndarray:
         """Return the log-odds of `classes_[1]`, averaged over the views."""
-        return self._apply(X, covariates)[0]
+        return self._prediction(X, covariates)
 
     @available_if(_is_logistic)
     def predict_proba(self, X: Views, covariates: Any = None) -> np.ndarray:
@@ -70,6 +96,7 @@ class _Regression(MultiView):
 
     def score(self, X: Views, y: Any, covariates: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """Return R squared, or under the logistic loss the accuracy."""
+        check_row_order(X, y=y, covariates=covariates, sample_weight=sample_weight)
         measure = accuracy_score if _is_logistic(self) else r2_score
         return measure(y, self.predict(X, covariates), sample_weight=sample_weight)
 
@@ -127,6 +154,12 @@ class CoReg(_Regression):
     """
 
     model = "coreg"
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # scikit-learn's benchmark has a single informative feature, so there is nothing for two views to agree on.
+        tags.regressor_tags.poor_score = self.widths is not None
+        return tags
 
     def __init__(
         self,

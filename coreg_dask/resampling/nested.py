@@ -57,7 +57,7 @@ def _classify(bench: Bench, design: Design, problem: Problem, solution: Solution
 
     assert design.outcome is not None
     rows, training = problem.rows, design.active
-    classes = design.outcome if design.binary else 1.0 * (design.outcome > np.median(design.outcome[training]))
+    classes = design.outcome if design.binary else _halves(design.outcome, training)
     (tested,) = bench.solve([Problem(Marginal(tuple(map(len, solution.features))), rows, classes)])
     margins = np.full((len(held), len(SELECTIONS), len(bench.views) + 1), classes[training].mean() - 0.5)
     for selection, fit in enumerate((solution, tested)):
@@ -70,3 +70,11 @@ def _classify(bench: Bench, design: Design, problem: Problem, solution: Solution
                 machine = LinearSVC(dual=False).fit(values[training], classes[training])
                 margins[:, selection, place] = machine.decision_function(values[held])
     return {"classes": classes[held], "margins": margins}
+
+
+def _halves(outcome: np.ndarray, training: np.ndarray) -> np.ndarray:
+    """Those at the median join the smaller side, or a score with a ceiling would have one class only."""
+    median = np.median(outcome[training])
+    return 1.0 * min(
+        outcome > median, outcome >= median, key=lambda upper: abs(2 * upper[training].sum() - training.sum())
+    )
