@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from html import escape
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
@@ -9,8 +10,31 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 @contextmanager
 def progress_bar(label: str, total: int, *, show: bool = True) -> Iterator[Callable[[int], None]]:
-    """Yield a function that advances a bar on standard error by so many steps."""
+    """Yield a function that advances a bar, on standard error or in the notebook, by so many steps."""
+    console = Console(stderr=True)
+    if show and console.is_jupyter:
+        yield _notebook_bar(label, total)
+        return
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), disable=not show, refresh_per_second=4) as bar:
+    with Progress(*columns, console=console, disable=not show, refresh_per_second=4) as bar:
         task = bar.add_task(label, total=total)
         yield lambda steps: bar.advance(task, steps)
+
+
+def _notebook_bar(label: str, total: int) -> Callable[[int], None]:
+    """Plain HTML, which needs no widgets and is still there in a saved notebook."""
+    from IPython.display import DisplayHandle
+
+    def content() -> dict[str, str]:
+        text = f"{label.strip()}: {done:,} of {total:,}"
+        return {"text/plain": text, "text/html": f'<progress value="{done}" max="{total}"></progress> {escape(text)}'}
+
+    def advance(steps: int) -> None:
+        nonlocal done
+        before, done = done, done + steps
+        if 100 * before // max(total, 1) != 100 * done // max(total, 1):
+            handle.update(content(), raw=True)
+
+    done, handle = 0, DisplayHandle()
+    handle.display(content(), raw=True)
+    return advance

@@ -14,3 +14,20 @@ def data():
     if "COREG_TEST_DATA" not in os.environ:
         pytest.skip("COREG_TEST_DATA does not name the folder of public test data")
     return Path(os.environ["COREG_TEST_DATA"])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _forbid_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _forbid_skip((yield))
+
+
+def _forbid_skip(report):
+    """CI installs every service and data set, so there a skip means that something was not tested."""
+    if report.skipped and os.environ.get("COREG_TEST_NO_SKIPS") and not hasattr(report, "wasxfail"):
+        report.outcome, report.longrepr = "failed", f"No test may skip here. {report.longrepr[2]}"
+    return report

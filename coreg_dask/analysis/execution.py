@@ -1,6 +1,8 @@
 """Executes jobs on a cluster, with a progress bar, and for a run commits each batch as it arrives."""
 
+import sys
 from collections.abc import Sequence
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -37,8 +39,8 @@ class Execution:
         self._fanouts.append(Fanout(self.client, supply, self.owner.check if self.owner else lambda: None))
         return partial(self._execute, self._fanouts[-1])
 
-    def check(self, views: Sequence[str], output: str | None = None) -> None:
-        check_cluster(self.client, Supply.of(self.study, views, self.keep), output)
+    def check(self, views: Sequence[str]) -> None:
+        check_cluster(self.client, Supply.of(self.study, views, self.keep))
 
     def release(self) -> None:
         for fanout in self._fanouts:
@@ -49,11 +51,15 @@ class Execution:
         plan = batches(job, stored)
         parts = {items: read_batch(stored[items]) for items in plan if items in stored}
         missing = [items for items in plan if items not in parts]
-        with progress_bar(f"{stage:<12}", job.items, show=self.progress and job.items > 1 and bool(missing)) as advance:
+        show = self.progress and job.items > 1 and bool(missing)
+        if self.progress and missing and not fanout.has_workers():
+            print("The cluster has no workers. Waiting for one to join.", file=sys.stderr)
+        results = fanout.results(stage, job, design, missing)
+        with closing(results), progress_bar(f"{stage:<12}", job.items, show=show) as advance:
             advance(done := sum(map(len, parts)))
             if self.owner and missing:
                 self.owner.report(stage=stage, done=done, total=job.items)
-            for items, arrays in fanout.results(stage, job, design, missing):
+            for items, arrays in results:
                 parts[items], done = arrays, done + len(items)
                 if self.store and self.owner:
                     self.owner.check()

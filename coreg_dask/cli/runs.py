@@ -1,8 +1,13 @@
 """Commands that start, watch and use runs."""
 
+import logging
+import shlex
 import shutil
+import signal
 import sys
 import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -47,13 +52,13 @@ _model = together(
     click.option("--tol", default=1e-4, show_default=True, help="The optimality at which a fit has converged."),
     click.option("--max-iter", default=20_000, show_default=True, help="The most sweeps in a fit."),
 )
-_rule = together(
+rule_options = together(
     click.option("--threshold", type=float, help="The frequency from which a feature is stable. [default: 0.9]"),
     click.option(
         "--max-false", metavar="N", type=float, help="Set the thresholds for at most N expected false selections."
     ),
 )
-_regions = together(
+region_options = together(
     click.option(
         "--regions",
         metavar="NAME=FILE",
@@ -80,6 +85,21 @@ def say(text: object) -> None:
         click.echo(textwrap.fill(line, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False))
 
 
+@contextmanager
+def _stoppable() -> Iterator[None]:
+    """Treat SIGTERM, from SLURM or Kubernetes, as Ctrl-C, and leave it to our own errors to say what went wrong."""
+    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    logging.disable()
+    try:
+        yield
+    except KeyboardInterrupt:
+        click.echo("Interrupted. Finished batches are kept, and the same command resumes the run.", err=True)
+        raise SystemExit(130) from None
+    finally:
+        logging.disable(logging.NOTSET)
+        signal.signal(signal.SIGTERM, handler)
+
+
 @click.command()
 @click.argument("study")
 @click.option("--output", "-o", metavar="DIR", required=True, help="The folder for the results, a path or URL.")
@@ -88,8 +108,8 @@ def say(text: object) -> None:
 @click.option("--nested", is_flag=True, help="Score the tuning itself on outer folds, and classify on its features.")
 @click.option("--resamples", default=100, show_default=True, help="The refits. Raising it extends a run.")
 @click.option("--scheme", **_choice("bootstrap", "pairs"), help="pairs are half-samples, which --max-false needs.")
-@_rule
-@_regions
+@rule_options
+@region_options
 @click.option("--path", is_flag=True, help="Add frequencies from twice the chosen lam to half of it.")
 @click.option("--permutations", metavar="N", default=0, help="Add a permutation test. Each costs a whole tuning.")
 @click.option("--seed", default=0, show_default=True, help="One seed gives the same files on any cluster.")
@@ -105,11 +125,12 @@ def run(detach: bool, quiet: bool, **arguments: Any) -> None:
     """
     from coreg_dask.runs import calls
 
-    if detach:
-        click.echo(f"Submitted. Follow it with: coreg-dask status {calls.submit(**arguments).folder}")
-    else:
-        say(calls.run(**arguments, progress=not quiet))
-        click.echo(f"\nThe results are in {arguments['output']}. Start with report.html.")
+    with _stoppable():
+        if detach:
+            click.echo(f"Submitted. Follow it with: coreg-dask status {shlex.quote(calls.submit(**arguments).folder)}")
+        else:
+            say(calls.run(**arguments, progress=not quiet))
+            click.echo(f"\nThe results are in {arguments['output']}. Start with report.html.")
 
 
 @click.command()
@@ -147,7 +168,7 @@ def predict(output: str, overwrite: bool, **arguments: Any) -> None:
     from coreg_dask.runs import prediction
     from coreg_dask.runs.outputs import as_text_table
     from coreg_dask.store.addresses import exists, resolve
-    from coreg_dask.store.run_owner import write_file
+    from coreg_dask.store.files import write_file
 
     if exists(address := resolve(output)) and not overwrite:
         raise click.ClickException(f"{output} exists. Choose another name, or add --overwrite.")

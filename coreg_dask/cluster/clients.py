@@ -1,6 +1,7 @@
 """Finding a cluster, or starting one that listens on loopback only."""
 
 import logging
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -66,7 +67,10 @@ class Place:
             # Whoever reaches a scheduler can run code on it, and on a shared machine everyone reaches loopback.
             options = {"n_workers": self.workers or CPU_COUNT, "threads_per_worker": 1, "security": True}
             options |= {"host": _LOOPBACK, "memory_limit": self.memory_limit or "auto"}
-        quiet = {
+            options["preload"] = ["coreg_dask.cluster.local_worker", *dask.config.get("distributed.worker.preload")]
+        settings = {
+            "distributed.scheduler.worker-ttl": None,  # A laptop may sleep.
+            "distributed.worker.memory.pause": False,  # With nothing to spill, a paused worker never goes on.
             "distributed.worker.profile.enabled": False,
             "distributed.scheduler.http.routes": [],
             "distributed.worker.http.routes": [],
@@ -76,16 +80,30 @@ class Place:
         with ExitStack() as stack:
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.CRITICAL)
-            with dask.config.set(quiet), warnings.catch_warnings():
+            stack.callback(_restore_environment, dict(os.environ))
+            with dask.config.set(settings), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Setting `dashboard`")  # It is the only way to turn a worker's off.
-                cluster = LocalCluster(
-                    scheduler_kwargs={"dashboard": False},
-                    dashboard=False,
-                    silence_logs=logging.CRITICAL,
-                    **addresses,
-                    **options,
-                )
+                try:
+                    cluster = LocalCluster(
+                        scheduler_kwargs={"dashboard": False},
+                        dashboard=False,
+                        silence_logs=logging.CRITICAL,
+                        **addresses,
+                        **options,
+                    )
+                except RuntimeError as error:
+                    raise RunError(
+                        f"The workers did not start ({error}). A script that asks for worker processes has to do so "
+                        'under `if __name__ == "__main__":`.'
+                    ) from error
             yield stack.enter_context(cluster)
+
+
+def _restore_environment(before: dict[str, str]) -> None:
+    """Dask sets its workers' variables, such as OMP_NUM_THREADS=1, in the process that starts them."""
+    for name in os.environ.keys() - before.keys():
+        del os.environ[name]
+    os.environ.update(before)
 
 
 def _bytes(size: str | int) -> int:
@@ -95,9 +113,19 @@ def _bytes(size: str | int) -> int:
         raise InputError(f"Cannot read the memory limit {size!r}. Write it like 4GB.") from error
 
 
+class _TidyClient(Client):
+    def start(self, **options: Any) -> None:
+        """Dask leaves a client that failed to start half open, and it then holds up the interpreter's exit."""
+        try:
+            super().start(**options)
+        except BaseException:
+            self.close()
+            raise
+
+
 def _client(target: Any) -> Client:
     try:
-        return Client(target, set_as_default=False)
+        return _TidyClient(target, set_as_default=False)
     except (OSError, TypeError, ValueError, RuntimeError) as error:
         raise RunError(
             f"Cannot connect to the scheduler at {target}: {error.__cause__ or error}. Check the address and, for "

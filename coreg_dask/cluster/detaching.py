@@ -3,15 +3,16 @@
 import time
 from collections.abc import Callable
 
-from distributed import Client, Scheduler, fire_and_forget, worker_client
+from distributed import Client, Reschedule, Scheduler, fire_and_forget, get_worker, worker_client
 
-from coreg_dask.errors import RunError
+from coreg_dask.cluster.tasks import is_leaving
+from coreg_dask.errors import CoregError, Interrupted, RunError
 
 _PATIENCE_SECONDS = 30
 
 
 def leave_with(client: Client, key: str, call: Callable[[Client], object]) -> None:
-    """Have a worker make the call, with a client of its own. If that worker dies, another starts it again."""
+    """Have a worker make the call, with a client of its own. If that worker dies or leaves, another starts it again."""
     future = client.submit(_on_worker, call, key=key, priority=1)
     fire_and_forget(future)
     deadline = time.monotonic() + _PATIENCE_SECONDS
@@ -27,4 +28,9 @@ def _is_kept(key: str, dask_scheduler: Scheduler) -> bool:
 
 def _on_worker(call: Callable[[Client], object]) -> None:
     with worker_client() as client:  # This gives up the worker's thread, so one worker is enough.
-        call(client)
+        try:
+            call(client)
+        except CoregError as error:  # The call has recorded it, and a worker's log is no place for a traceback of it.
+            # A worker that leaves closes its client before it tells the scheduler.
+            if isinstance(error, Interrupted) and is_leaving(get_worker()):
+                raise Reschedule from None

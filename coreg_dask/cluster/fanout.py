@@ -1,8 +1,9 @@
 """Sends a job's batches to the workers, and hands back their results as they come."""
 
+import asyncio
 import queue
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
 
@@ -16,9 +17,19 @@ from coreg_dask.errors import Cancelled, CoregError, Interrupted, RunError
 from coreg_dask.resampling.design import Design
 from coreg_dask.resampling.jobs import Arrays, Job
 
-_IN_FLIGHT = 256  # tasks; each carries the design, and the scheduler holds them all
+_MOST_TASKS, _MOST_BYTES = 1024, 256e6  # in flight; each task carries the design, and the scheduler holds them all
 _POLL_SECONDS = 0.25
 _RESUME = "Finished batches of a run are kept, and the same command resumes it."
+
+_Outcome = tuple[Future, Arrays | str | Exception]
+
+
+async def _fetch(future: Future, finished: queue.SimpleQueue[_Outcome]) -> None:
+    """A result that is lost with its worker may be long in coming again, so the caller's thread never waits on one."""
+    try:
+        finished.put((future, await future))
+    except Exception as error:
+        finished.put((future, error))
 
 
 class Fanout:
@@ -27,10 +38,18 @@ class Fanout:
         self.client, self.supply, self.watch = client, supply, watch
         self._sent: dict[str, Future] = {}
 
-    def results(self, name: str, job: Job, design: Design, batches: Sequence[range]) -> Iterator[tuple[range, Arrays]]:
+    def has_workers(self) -> bool:
+        self._require_connection()
+        return bool(self.client.nthreads())
+
+    def results(
+        self, name: str, job: Job, design: Design, batches: Sequence[range]
+    ) -> Generator[tuple[range, Arrays], None, None]:
+        """Closing the generator withdraws the tasks that are left."""
         group, waiting = f"coreg-{name}-{uuid.uuid4().hex}", list(reversed(batches))
+        in_flight = min(_MOST_TASKS, _MOST_BYTES / (design.covariates.nbytes + 3 * design.families.nbytes))
         running: dict[Future, tuple[range, str | None]] = {}
-        finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
+        finished: queue.SimpleQueue[_Outcome] = queue.SimpleQueue()
 
         def submit(items: range, worker: str | None = None) -> None:
             placing = {"sent": self._send(worker), "workers": [worker], "allow_other_workers": True} if worker else {}
@@ -38,25 +57,22 @@ class Fanout:
             self._require_connection()
             future = self.client.submit(work, *arguments, key=(group, uuid.uuid4().hex), **placing)
             running[future] = items, worker
-            future.add_done_callback(finished.put)
+            asyncio.run_coroutine_threadsafe(_fetch(future, finished), self.client.loop.asyncio_loop)
 
         try:
             while waiting or running:
-                while waiting and len(running) < _IN_FLIGHT:
+                while waiting and len(running) < in_flight:
                     submit(waiting.pop())
-                future = self._next(finished)
+                future, answer = self._next(finished)
                 items, worker = running.pop(future)
-                try:
-                    answer = future.result()
-                except Exception as error:
+                future.release()
+                if isinstance(answer, Exception):
                     # A worker that leaves abandons its task, and takes with it a study that it was sent.
-                    if not isinstance(error, Cancelled) and not (worker and isinstance(error, CancelledError)):
-                        raise self._explain(error, name, items) from error
+                    if not isinstance(answer, Cancelled) and not (worker and isinstance(answer, CancelledError)):
+                        raise self._explain(answer, name, items) from answer
                     self._sent.pop(worker or "", None)
                     submit(items)
-                    continue
-                future.release()
-                if isinstance(answer, str):
+                elif isinstance(answer, str):
                     submit(items, answer)
                 else:
                     yield items, answer
@@ -71,7 +87,7 @@ class Fanout:
             with suppress(OSError, RuntimeError, CancelledError):
                 self.client.run(shelf.release, self.supply.keys, on_error="ignore")
 
-    def _next(self, finished: queue.SimpleQueue[Future]) -> Future:
+    def _next(self, finished: queue.SimpleQueue[_Outcome]) -> _Outcome:
         while True:
             self.watch()
             self._require_connection()

@@ -3,6 +3,8 @@
 import asyncio
 import importlib
 import uuid
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from distributed import Client
@@ -10,12 +12,11 @@ from distributed import Client
 import coreg_dask
 from coreg_dask.cluster.supply import Supply
 from coreg_dask.errors import RunError, StoreError
-from coreg_dask.store.addresses import exists, filesystem
+from coreg_dask.store.addresses import exists
+from coreg_dask.store.files import remove_file, write_file
 
 
-def check_cluster(client: Client, supply: Supply, output: str | None = None) -> None:
-    """`output` is the store of a detached run, whose one writer will be a worker."""
-
+def check_cluster(client: Client, supply: Supply) -> None:
     def version() -> Any:  # A nested function is sent whole, so it also runs where the package is absent.
         try:
             return importlib.import_module("coreg_dask").__version__
@@ -30,28 +31,37 @@ def check_cluster(client: Client, supply: Supply, output: str | None = None) -> 
                 f"{party} has {f'coreg-dask {found}' if found else 'no coreg-dask'}, and this client has version "
                 f"{coreg_dask.__version__}. Install the same version on the scheduler and every worker."
             )
-    for worker, problem in client.run(_probe, supply, output, on_error="ignore").items():
+    _check_workers(client, supply.check)
+
+
+def check_output(client: Client, store: str) -> None:
+    """A detached run is written by a worker, so each must see what the client puts there, and write there too."""
+    write_file(probe := f"{store}/owners/{uuid.uuid4().hex}.probe", b"")
+    try:
+        _check_workers(client, partial(_check_writable, probe, store))
+    finally:
+        remove_file(probe)
+
+
+def _check_workers(client: Client, check: Callable[[], None]) -> None:
+    for worker, problem in client.run(_problem, check, on_error="ignore").items():
         if problem:
             raise RunError(f"Worker {worker}: {problem}")
 
 
-async def _probe(supply: Supply, output: str | None) -> str | None:
+async def _problem(check: Callable[[], None]) -> str | None:
     try:
-        await asyncio.to_thread(supply.check)
-        if output:
-            await asyncio.to_thread(_check_writable, output)
+        await asyncio.to_thread(check)
     except StoreError as error:
         return str(error)
     return None
 
 
-def _check_writable(output: str) -> None:
-    remedy = "A detached run needs an output that the workers reach and may write."
-    if not exists(f"{output}/zarr.json"):
-        raise StoreError(f"Cannot see {output}. {remedy}")
-    fs, root = filesystem(output)
+def _check_writable(probe: str, store: str) -> None:
     try:
-        fs.pipe_file(probe := f"{root}/owners/{uuid.uuid4().hex}.probe", b"")
-        fs.rm_file(probe)
-    except OSError as error:
-        raise StoreError(f"Cannot write to {output} ({type(error).__name__}). {remedy}") from error
+        if not exists(probe):
+            raise StoreError(f"{store} is not there, or is not the one that the client sees.")
+        write_file(own := f"{store}/owners/{uuid.uuid4().hex}.probe", b"")
+        remove_file(own)
+    except StoreError as error:
+        raise StoreError(f"A detached run needs an output that the workers reach and may write. {error}") from error

@@ -37,6 +37,7 @@ class _Entry:
     columns: Columns | None = None
     leases: int = 0
     expiry: threading.Timer | None = None
+    wanted: bool = True
 
 
 @dataclass
@@ -69,7 +70,9 @@ def lease(key: str, source: ViewSource | None, keep: np.ndarray, room: Room) -> 
     finally:
         with _shelf.lock:
             entry.leases -= 1
-            if not entry.leases:
+            if not entry.wanted:
+                release([key])
+            elif not entry.leases:
                 entry.expiry = threading.Timer(_IDLE_SECONDS, release, [[key]])
                 entry.expiry.daemon = True
                 entry.expiry.start()
@@ -79,18 +82,21 @@ def _load(source: ViewSource | None, keep: np.ndarray, room: Room) -> Columns:
     if source is None:
         raise NotHeld
     if resident() + source.width * len(keep) * source.dtype.itemsize > _VIEWS_SHARE * room.memory:
-        release(list(_shelf.entries))
+        with _shelf.lock:
+            release([key for key, entry in _shelf.entries.items() if not entry.leases])
     storage = room.storage((source.width, len(keep)), source.dtype)
     return Columns(storage, source.blocks(), None if len(keep) == source.subjects else keep)
 
 
 def release(keys: Sequence[str]) -> None:
-    """Forget those of these views that no task is using."""
+    """Forget these views, each as soon as no task is using it."""
     with _shelf.lock:
-        for key in keys:
-            if (entry := _shelf.entries.get(key)) and not entry.leases:
-                if entry.expiry:
-                    entry.expiry.cancel()
+        for key in _shelf.entries.keys() & set(keys):
+            entry = _shelf.entries[key]
+            entry.wanted = False
+            if entry.expiry:
+                entry.expiry.cancel()
+            if not entry.leases:
                 del _shelf.entries[key]
 
 

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 import psutil
-from distributed import get_worker
+from distributed import Worker, get_worker
 from distributed.system import MEMORY_LIMIT
 from threadpoolctl import ThreadpoolController
 
@@ -39,9 +39,10 @@ def work(
     )
 
     def pause() -> None:
-        if task is None or task.state == "cancelled" or worker.status.name in ("closing", "closed"):
+        if task is None or task.state == "cancelled" or is_leaving(worker):
             raise Cancelled("The task is no longer wanted.")
 
+    pause()
     with ExitStack() as stack:
         stack.enter_context(_one_blas_thread())
         if not shelf.holds(supply.keys):
@@ -53,6 +54,10 @@ def work(
             return worker.address
         budget = max(_LEAST_BUDGET, 0.6 * (room.memory - shelf.resident()) / worker.state.nthreads)
         return job.run(Bench(views, budget, pause, room.storage), design, items)
+
+
+def is_leaving(worker: Worker) -> bool:
+    return worker.status.name in ("closing", "closed")
 
 
 _limits: list[Any] = []

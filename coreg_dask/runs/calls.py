@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,7 +16,7 @@ from coreg_dask.analysis.settings import Settings
 from coreg_dask.analysis.steps import check_exchangeable
 from coreg_dask.cluster.clients import Place
 from coreg_dask.cluster.detaching import leave_with
-from coreg_dask.cluster.preflight import check_cluster
+from coreg_dask.cluster.preflight import check_cluster, check_output
 from coreg_dask.cluster.supply import Supply
 from coreg_dask.design.cohort import Cohort
 from coreg_dask.errors import InputError
@@ -24,7 +25,7 @@ from coreg_dask.runs.conductor import conduct, conduct_queued
 from coreg_dask.runs.folder import Request, store_of
 from coreg_dask.runs.handle import Run
 from coreg_dask.store.addresses import Address, exists, resolve
-from coreg_dask.store.run_owner import Owner
+from coreg_dask.store.run_owner import Owner, identify
 from coreg_dask.store.study import Study, open_study
 
 
@@ -81,17 +82,18 @@ def submit(
     place = Place(client, workers, memory_limit)
     request, cohort = _request(study, output, model, **options)
     folder = request.folder
-    with Owner(store_of(folder)) as owner:
-        request = replace(request, study=_stored(request.study, f"{folder}/study.zarr"))
-        request.open()
-        if not place.existing:
-            owner.report(state="queued")
-            _start_process({"folder": folder, "token": owner.token, "workers": workers, "memory_limit": memory_limit})
-            return Run(folder)
-        with place.connect() as connected:
-            check_cluster(connected, Supply.of(request.study, request.settings.views, cohort.keep), store_of(folder))
-            owner.report(state="queued")
+    with ExitStack() as stack:
+        if connected := place.existing and stack.enter_context(place.connect()):
+            check_cluster(connected, Supply.of(request.study, request.settings.views, cohort.keep))
+            check_output(connected, store_of(folder))
+        owner = stack.enter_context(Owner(store_of(folder)))
+        replace(request, study=_stored(request.study, f"{folder}/study.zarr")).open()
+        if connected:
+            owner.report(state="queued", process=0)
             leave_with(connected, f"coreg-run-{owner.token}", partial(conduct_queued, folder, owner.token))
+        else:
+            arguments = {"folder": folder, "token": owner.token, "workers": workers, "memory_limit": memory_limit}
+            owner.report(state="queued", **_start_process(arguments))
     return Run(folder)
 
 
@@ -130,8 +132,10 @@ def _stored(study: Study, address: str) -> Study:
     return saved
 
 
-def _start_process(arguments: dict[str, Any]) -> None:
-    command = [sys.executable, "-m", "coreg_dask.runs.conductor", json.dumps(arguments)]
+def _start_process(arguments: dict[str, Any]) -> dict[str, Any]:
+    command = [sys.executable, "-P", "-m", "coreg_dask.runs.conductor", json.dumps(arguments)]
     nowhere = subprocess.DEVNULL
     process = subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere, start_new_session=True)
+    identity = identify(process.pid)
     threading.Thread(target=process.wait, daemon=True).start()
+    return identity

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from contextlib import suppress
+import threading
 from typing import Any
 
 from coreg_dask.analysis.execution import Execution
@@ -10,12 +10,14 @@ from coreg_dask.analysis.result import Result
 from coreg_dask.analysis.settings import Settings
 from coreg_dask.analysis.steps import Steps
 from coreg_dask.cluster.clients import Place
-from coreg_dask.errors import CoregError, StoreError
+from coreg_dask.errors import StoreError
 from coreg_dask.runs.folder import store_of
 from coreg_dask.runs.outputs import write_outputs
 from coreg_dask.store.run import RunStore
 from coreg_dask.store.run_owner import Owner
 from coreg_dask.store.study import Study, open_study
+
+_drawing = threading.Lock()  # One worker may conduct several runs, and matplotlib is not thread-safe.
 
 
 def conduct(folder: str, store: RunStore, owner: Owner, study: Study, client: Any, progress: bool) -> Result:
@@ -26,16 +28,17 @@ def conduct(folder: str, store: RunStore, owner: Owner, study: Study, client: An
         result = Result(Steps(settings, cohort, study.meta, execution), store)
     finally:
         execution.release()
-    owner.check()
     owner.report(stage="outputs", done=0, total=1)
-    write_outputs(folder, store, result)
+    with _drawing:
+        owner.check()
+        write_outputs(folder, store, result)
     owner.report(state="done", done=1)
     return result
 
 
 def conduct_queued(folder: str, token: str, client: Any = None, **embedded: Any) -> None:
     """What goes wrong is recorded in the run's status, since no one is there to be told."""
-    with suppress(CoregError), Owner(store_of(folder), token, restarts=client is not None) as owner:
+    with Owner(store_of(folder), token, restarts=client is not None) as owner:
         store = RunStore(store_of(folder), write=True)
         study = open_study(store.manifest["study"]["address"])
         if study.fingerprint != store.manifest["study"]["fingerprint"]:

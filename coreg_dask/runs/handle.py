@@ -67,7 +67,7 @@ class Run:
         status = self.progress()
         bar = (
             f' <progress value="{status.done:d}" max="{status.total:d}"></progress>'
-            if status.state == "running"
+            if status.state == "running" and status.total
             else ""
         )
         return f"<p><b>Run in {escape(self.folder)}</b><br>{escape(str(status))}{bar}</p>"

@@ -9,9 +9,9 @@ import pandas as pd
 
 from coreg_dask.analysis.result import Result
 from coreg_dask.store.addresses import exists, filesystem
+from coreg_dask.store.files import write_file
 from coreg_dask.store.maps import map_file
 from coreg_dask.store.run import RunStore
-from coreg_dask.store.run_owner import write_file
 
 _OUTPUTS = re.compile(
     r"(selection|regions|path)_.*\.tsv|frequency_.*\.(nii|nii\.gz|gii|mgz)|summary\.json|report\.html|figures"

@@ -1,7 +1,8 @@
 """`run.zarr`: a run's inputs, and each finished batch. Only the run's owner writes it."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from coreg_dask.errors import StoreError
 from coreg_dask.readers.region_sets import RegionSet
 from coreg_dask.store.addresses import exists, filesystem
 from coreg_dask.store.checked import member, open_group, read_array, read_frame, write_array, write_frame
+from coreg_dask.store.files import accessing
 from coreg_dask.store.meta import ViewMeta
 
 RUN_VERSION = 1
@@ -42,18 +44,21 @@ class RunStore:
         cls, address: str, manifest: dict[str, Any], tables: Mapping[str, pd.DataFrame], metas: Mapping[str, ViewMeta]
     ) -> "RunStore":
         """The manifest is written last, so a store without one holds nothing of worth."""
-        root = open_group(address, "a")
-        inputs = root.create_group("inputs", overwrite=True)
-        for name, table in tables.items():
-            write_frame(inputs, name, table)
-        for name, meta in metas.items():
-            meta.write(inputs.create_group(f"views/{name}"))
-        root.update_attributes({_MANIFEST: {"version": RUN_VERSION, "views": list(metas), "regions": {}, **manifest}})
+        manifest = {"version": RUN_VERSION, "views": list(metas), "regions": {}, **manifest}
+        with accessing("write", address):
+            root = open_group(address, "a")
+            inputs = root.create_group("inputs", overwrite=True)
+            for name, table in tables.items():
+                write_frame(inputs, name, table)
+            for name, meta in metas.items():
+                meta.write(inputs.create_group(f"views/{name}"))
+            root.update_attributes({_MANIFEST: manifest})
         return cls(address, write=True)
 
     def update(self, **entries: Any) -> None:
         self.manifest = self.manifest | entries
-        self.root.update_attributes({_MANIFEST: self.manifest})
+        with accessing("write", self.address):
+            self.root.update_attributes({_MANIFEST: self.manifest})
 
     def table(self, name: str) -> pd.DataFrame:
         return read_frame(self.root, f"inputs/{name}")
@@ -65,11 +70,12 @@ class RunStore:
         """A view has one set of each kind. A new one is written beside the old, and then named in its place."""
         slot = f"{regions.view}/{regions.kind}"
         number = 1 + self.manifest["regions"].get(slot, 0)
-        group = self.root.create_group(
-            f"regions/{slot}/{number}", overwrite=True, attributes={"origin": regions.origin}
-        )
-        write_frame(group, "table", regions.table)
-        write_array(group, "members", np.array(regions.members.nonzero()))
+        with accessing("write", self.address):
+            group = self.root.create_group(
+                f"regions/{slot}/{number}", overwrite=True, attributes={"origin": regions.origin}
+            )
+            write_frame(group, "table", regions.table)
+            write_array(group, "members", np.array(regions.members.nonzero()))
         self.update(regions=self.manifest["regions"] | {slot: number})
 
     def regions(self, metas: Mapping[str, ViewMeta]) -> list[RegionSet]:
@@ -83,24 +89,39 @@ class RunStore:
 
     def commit(self, stage: str, items: range, arrays: Mapping[str, np.ndarray]) -> None:
         """Store a batch as one array of all its values, and then its layout, which marks it as finished."""
-        group = self.root.require_group(f"batches/{stage}")
-        with suppress(KeyError):
-            del group[_name(items)]
-        write_array(group, _name(items), np.concatenate([values.ravel() for values in arrays.values()], dtype=float))
         layout = [[name, values.dtype.name, list(values.shape)] for name, values in arrays.items()]
-        group[_name(items)].update_attributes({"layout": layout})
+        joined = np.concatenate([values.ravel() for values in arrays.values()], dtype=float)
+        with accessing("write", self.address):
+            group = self.root.require_group(f"batches/{stage}")
+            with suppress(KeyError):
+                del group[_name(items)]
+            write_array(group, _name(items), joined)
+            group[_name(items)].update_attributes({"layout": layout})
 
     def finished(self, stage: str) -> dict[range, zarr.Array]:
-        fs, root = filesystem(f"{self.address}/batches/{stage}")
-        paths = [path.split("/") for path in fs.find(root, maxdepth=2)]
-        names = [name for *_, above, name, file in paths if (above, file) == (stage, "zarr.json")]
-        arrays = {range(*map(int, name.split("-"))): member(self.root, f"batches/{stage}/{name}") for name in names}
+        arrays = {}
+        with accessing("read", self.address):
+            fs, root = filesystem(f"{self.address}/batches/{stage}")
+            for *_, above, name, file in (path.split("/") for path in fs.find(root, maxdepth=2)):
+                if (above, file) == (stage, "zarr.json") and (bounds := re.fullmatch(r"(\d+)-(\d+)", name)):
+                    with _reading_batch(f"{self.address}/batches/{stage}/{name}"):
+                        arrays[range(*map(int, bounds.groups()))] = member(self.root, f"batches/{stage}/{name}")
         return {items: array for items, array in arrays.items() if "layout" in array.attrs}
+
+
+@contextmanager
+def _reading_batch(address: str) -> Iterator[None]:
+    with accessing("read", address):
+        try:
+            yield
+        except StoreError as error:
+            raise StoreError(f"{error} If you remove {address}, the run's command repeats that batch.") from error
 
 
 def read_batch(array: Any) -> dict[str, np.ndarray]:
     layout = array.attrs["layout"]
-    values = array[...] if array.size else np.empty(0)
+    with _reading_batch(f"{array.store}/{array.path}"):
+        values = array[...] if array.size else np.empty(0)
     pieces = np.split(values, np.cumsum([int(np.prod(shape)) for _, _, shape in layout])[:-1])
     return {
         name: piece.astype(dtype).reshape(shape) for (name, dtype, shape), piece in zip(layout, pieces, strict=True)

@@ -18,12 +18,12 @@ from typing import Any, Self
 
 import psutil
 
-from coreg_dask.errors import Cancelled, CoregError, Interrupted, RunError
-from coreg_dask.store.addresses import filesystem, is_url
+from coreg_dask.errors import Cancelled, CoregError, Interrupted, RunError, StoreError
+from coreg_dask.store.files import create_file, names_in, read_file, write_file
 
 SILENT_SECONDS = 60
 """An owner who has not been heard from for this long is dead."""
-_BEAT_SECONDS, _LOOK_SECONDS = 5, 1
+_BEAT_SECONDS, _LOOK_SECONDS, _CLAIM_SECONDS = 5, 1, 0.5
 _live: set[str] = set()
 
 
@@ -40,7 +40,10 @@ class Status:
     token: str = ""
     host: str = ""
     process: int = 0
+    """0 while the run waits on a cluster."""
     born: float = 0.0
+    namespace: int = 0
+    """Containers may share a host name and yet not see each other's processes."""
     restarts: bool = False
     """A scheduler will start the run again if the worker that conducts it dies."""
 
@@ -53,15 +56,15 @@ class Status:
         return self.state == "running" or (self.state == "queued" and self.silence < SILENT_SECONDS)
 
     def __str__(self) -> str:
-        place = f"{self.stage}, {self.done:,} of {self.total:,}" if self.stage else "starting"
+        place = f"at {self.stage}, {self.done:,} of {self.total:,}" if self.stage else "at the start"
         resume = "The same command resumes it."
         return {
-            "queued": f"queued: no worker has taken it up in {self.silence:.0f} s",
-            "running": f"running: {place} (on {self.host}, heard from {self.silence:.0f} s ago)",
+            "queued": f"queued for {self.silence:.0f} s" + ("" if self.live else f". If its cluster is gone: {resume}"),
+            "running": f"running {place} (on {self.host}, heard from {self.silence:.0f} s ago)",
             "done": "done",
             "failed": f"failed: {self.message}",
-            "dead": f"dead: process {self.process} on {self.host} went silent at {place}. {resume}",
-        }.get(self.state, f"{self.state} at {place}. {resume}")
+            "dead": f"dead: process {self.process} on {self.host} went silent {place}. {resume}",
+        }.get(self.state, f"{self.state} {place}. {resume}")
 
 
 def read_status(store: str) -> Status | None:
@@ -72,37 +75,26 @@ def request_cancel(store: str, token: str) -> None:
     write_file(f"{store}/owners/{token}.cancel", b"")
 
 
-def write_file(address: str, content: bytes) -> None:
-    """Write a file that is seen whole or not at all."""
-    fs, path = filesystem(address)
-    if is_url(address):
-        fs.pipe_file(path, content)
-        return
-    draft = Path(path).with_name(f".{uuid.uuid4().hex}.partial")
-    draft.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+def identify(process: int) -> dict[str, Any]:
+    """The fields of a `Status` that name a process on this machine."""
+    born = psutil.Process(process).create_time()
+    return {"host": socket.gethostname(), "process": process, "born": born, "namespace": _namespace()}
 
 
-def _names(store: str) -> set[str]:
-    fs, root = filesystem(f"{store}/owners")
-    try:
-        return {path.rpartition("/")[2] for path in fs.ls(root, detail=False)}
-    except (FileNotFoundError, NotADirectoryError):
-        return set()
+def _namespace() -> int:
+    return Path("/proc/self/ns/pid").stat().st_ino if psutil.LINUX else 0
 
 
 def _latest(store: str) -> tuple[int, Status | None]:
     """The highest number that is taken, and the last status that can be read."""
-    names, (fs, root) = _names(store), filesystem(store)
+    names = names_in(f"{store}/owners")
     numbers = sorted((int(name[:-5]) for name in names if name.endswith(".json") and name[:-5].isdigit()), reverse=True)
     for number in numbers:
-        with suppress(ValueError):  # a claim that is being written, or was cut short
-            status = Status(**json.loads(fs.cat_file(f"{root}/owners/{number}.json")))
-            if status.state == "running" and (status.silence > SILENT_SECONDS or _has_ended(status)):
+        if status := _read(store, number):
+            silent = status.state == "running" and status.silence > SILENT_SECONDS
+            if silent or (status.state in ("queued", "running") and _has_ended(status)):
+                if (last := _read(store, number)) and last.state != status.state:
+                    return _latest(store)  # The owner had a last word between the two looks.
                 status = replace(status, state="dead")
             if status.state in ("queued", "dead", "interrupted") and f"{status.token}.cancel" in names:
                 status = replace(status, state="cancelled")
@@ -110,14 +102,23 @@ def _latest(store: str) -> tuple[int, Status | None]:
     return max(numbers, default=0), None
 
 
+def _read(store: str, number: int) -> Status | None:
+    """A claim that cannot be read is being written, or if it stays so, was cut short."""
+    for wait in (0, _CLAIM_SECONDS):
+        time.sleep(wait)
+        with suppress(ValueError):
+            return Status(**json.loads(read_file(f"{store}/owners/{number}.json")))
+    return None
+
+
 def _has_ended(status: Status) -> bool:
-    if status.host != socket.gethostname():
+    if not status.process or (status.host, status.namespace) != (socket.gethostname(), _namespace()):
         return False
     try:
         process = psutil.Process(status.process)
         gone = abs(process.create_time() - status.born) > 2 or process.status() == psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return True
+    except psutil.Error:  # Other users' processes may be hidden.
+        return not psutil.pid_exists(status.process)
     return gone or (status.process == os.getpid() and status.token not in _live)
 
 
@@ -132,39 +133,39 @@ class Owner:
         if token is not None and (last is None or last.token != token or last.state in ("done", "cancelled")):
             raise Cancelled("The run was cancelled, finished or taken over before this process could start it.")
         self.store, self.number, self.token = store, taken + 1, token or uuid.uuid4().hex
-        me = {"host": socket.gethostname(), "process": os.getpid(), "born": psutil.Process().create_time()}
-        self.status = Status("running", heard=time.time(), token=self.token, restarts=restarts, **me)
+        self.status = Status("running", heard=time.time(), token=self.token, restarts=restarts, **identify(os.getpid()))
+        self._file, self._looked = f"{store}/owners/{self.number}.json", time.time()
         self._stop: CoregError | None = None
         self._ended, self._writing = threading.Event(), threading.Lock()
         self._pulse = threading.Thread(target=self._beat, daemon=True)
-        fs, root = filesystem(store)
-        if not is_url(store):
-            fs.makedirs(f"{root}/owners", exist_ok=True)
         _live.add(self.token)
-        try:
-            with fs.open(f"{root}/owners/{self.number}.json", "xb") as file:
-                file.write(json.dumps(asdict(self.status)).encode())
-        except FileExistsError:
-            raise RunError("Another run has just started in this folder.") from None
+        if not create_file(self._file, json.dumps(asdict(self.status)).encode()):
+            raise RunError("Another run has just started in this folder.")
 
     def report(self, **news: Any) -> None:
         with self._writing:
             self.status = replace(self.status, heard=time.time(), **news)
-            write_file(f"{self.store}/owners/{self.number}.json", json.dumps(asdict(self.status)).encode())
+            write_file(self._file, json.dumps(asdict(self.status)).encode())
 
     def check(self) -> None:
         """Raise if the run has been cancelled or taken over."""
+        if time.time() - self._looked > _BEAT_SECONDS:  # This process was asleep, or cut off from the store.
+            self._look()
         if self._stop:
             raise self._stop
 
+    def _look(self) -> None:
+        now, names = time.time(), names_in(f"{self.store}/owners")
+        if f"{self.token}.cancel" in names:
+            self._stop = Cancelled("The run was cancelled. The same command resumes it.")
+        if f"{self.number + 1}.json" in names:
+            self._stop = Cancelled("Another process has taken this run over.")
+        self._looked = now
+
     def _beat(self) -> None:
         while not self._ended.wait(_LOOK_SECONDS):
-            with suppress(Exception):  # The next commit will meet the same trouble, and report it.
-                names = _names(self.store)
-                if f"{self.token}.cancel" in names:
-                    self._stop = Cancelled("The run was cancelled. The same command resumes it.")
-                if f"{self.number + 1}.json" in names:
-                    self._stop = Cancelled("Another process has taken this run over.")
+            with suppress(StoreError):  # If the trouble lasts, `check` or the next commit will report it.
+                self._look()
                 if self.status.silence > _BEAT_SECONDS:
                     self.report()
 
@@ -173,13 +174,13 @@ class Owner:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        self._ended.set()
-        self._pulse.join()
         try:
+            self._ended.set()
+            self._pulse.join()
             if error is not None:
                 stopped = isinstance(error, Interrupted) or not isinstance(error, Exception)
                 state = "cancelled" if isinstance(error, Cancelled) else "interrupted" if stopped else "failed"
-                with suppress(OSError):  # On a full disk the run will be seen as dead.
-                    self.report(state=state, message=str(error))
+                with suppress(StoreError):  # On a full disk the run will be seen as dead.
+                    self.report(state=state, message=str(error) if isinstance(error, CoregError) else repr(error))
         finally:
             _live.discard(self.token)

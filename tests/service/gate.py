@@ -1,0 +1,32 @@
+"""A worker preload that logs each batch of refits, and holds or breaks the later ones while a file says so.
+
+It lets a test act at a known point of a run, however fast or loaded the machine is.
+"""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+from coreg_dask.resampling.refits import Refits
+
+FIRST_HELD = 50
+
+
+def dask_setup(worker):
+    folder, run = Path(os.environ["COREG_TEST_GATE"]), Refits.run
+
+    def gated(self, bench, design, items):
+        if self.recipe.model != "lasso":
+            with (folder / "log").open("a") as log:
+                print(items.start, items.stop, os.getpid(), file=log)
+            while items.start >= FIRST_HELD and (folder / "hold").exists():
+                bench.pause()
+                time.sleep(0.02)
+            if items.start >= FIRST_HELD and (folder / "fail").exists():
+                raise FloatingPointError("broken on purpose")
+            if items.start >= FIRST_HELD and (folder / "crash").exists():
+                os.kill(os.getpid(), signal.SIGKILL)
+        return run(self, bench, design, items)
+
+    Refits.run = gated

@@ -1,0 +1,198 @@
+"""Real processes on loopback, and the one small analysis that they are given."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import fsspec
+import psutil
+import pytest
+from distributed import Client, Security
+
+import coreg_dask as cd
+from coreg_dask.store.run import RunStore
+
+PATIENCE = 90
+OPTIONS = {"outcome": "score", "covariates": "age", "gamma": 0.5, "lam": 0.2, "folds": 2, "resamples": 120}
+FIRST, LATER = (0, 50), [(50, 100), (100, 121)]
+"""The batches of refits that OPTIONS give. The gate holds the later ones."""
+
+
+def until(condition):
+    """Wait for a condition, and return its value."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.05)
+    return value
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def require(*programs):
+    for program in programs:
+        if not shutil.which(program):
+            pytest.skip(f"{program} is not on PATH")
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+class Processes:
+    """Starts each command in a process group of its own, and in the end kills those groups."""
+
+    def __init__(self, folder):
+        self.folder, self.started = folder, []
+
+    def start(self, *command, env=None, **options):
+        log = self.folder / f"{len(self.started)}.log"
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        with log.open("w") as file:
+            process = subprocess.Popen(
+                [str(word) for word in command],
+                env=os.environ | {"PATH": path} | (env or {}),
+                stdin=subprocess.DEVNULL,
+                stdout=file,
+                stderr=file,
+                start_new_session=True,
+                **options,
+            )
+        process.log = log
+        self.started.append(process)
+        return process
+
+    def serve(self, port, *command, **options):
+        process = self.start(*command, **options)
+        until(lambda: is_listening(port) or process.poll() is not None)
+        assert process.poll() is None, process.log.read_text()
+        return process
+
+    def command(self, *arguments, **options):
+        return self.start("coreg-dask", *arguments, **options)
+
+    def run(self, study, output, *flags, **options):
+        chosen = [f"--{name}={value}" for name, value in OPTIONS.items()]
+        return self.command("run", study, "-o", output, "--quiet", *chosen, *flags, **options)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        for process in self.started:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+
+
+def said(process, status=0):
+    """What a command printed. A failure has to be one line: no traceback, and nothing from Dask's logs."""
+    code, text = process.wait(PATIENCE), process.log.read_text()
+    assert code == status, text
+    assert len(text.splitlines()) == 1 or (not status and "distributed" not in text and "Traceback" not in text), text
+    return text
+
+
+class Gate:
+    """The test's side of gate.py."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        preload = [str(Path(__file__).with_name("gate.py"))]
+        self.env = {"COREG_TEST_GATE": str(folder), "DASK_DISTRIBUTED__WORKER__PRELOAD": repr(preload)}
+        self.set()
+
+    def set(self, mode=None):
+        """Switch to "hold", "fail", "crash" or open, and empty the log."""
+        (self.folder / "log").write_text("")
+        for name in ("hold", "fail", "crash"):
+            (self.folder / name).unlink(missing_ok=True)
+        if mode:
+            (self.folder / mode).touch()
+
+    def entries(self):
+        return [tuple(map(int, line.split())) for line in (self.folder / "log").read_text().splitlines()]
+
+    def batches(self):
+        return sorted({entry[:2] for entry in self.entries()})
+
+    def midway(self, output):
+        """Wait until the first batch is committed and a later one is held. Return the process that holds it."""
+        until(lambda: any(entry[:2] in LATER for entry in self.entries()))
+        until(lambda: cd.open_run(output).progress().done >= FIRST[1])
+        return next(entry[2] for entry in self.entries() if entry[:2] in LATER)
+
+
+class Cluster:
+    """A scheduler and workers as separate processes, with mutual TLS set through Dask's own configuration."""
+
+    def __init__(self, processes, gate=None, env=None):
+        self.processes, self.gate, port = processes, gate, free_port()
+        self.address, self.security = f"tls://127.0.0.1:{port}", Security.temporary()
+        self.env = tls_settings(self.security, processes.folder / f"tls-{port}")
+        self.worker_env = self.env | (gate.env if gate else {}) | (env or {})
+        places = "--host", self.address, "--dashboard-address", "127.0.0.1:0", "--no-dashboard"
+        self.scheduler = processes.serve(port, "dask", "scheduler", *places, env=self.env)
+        self.client = Client(self.address, security=self.security, set_as_default=False)
+
+    def add_workers(self, count=1, *flags, env=None, wrapper=()):
+        places = "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"
+        command = *wrapper, "dask", "worker", self.address, "--nthreads=1", "--no-nanny", *places, *flags
+        workers = [self.processes.start(*command, env=self.worker_env | (env or {})) for _ in range(count)]
+        until(lambda: {worker.pid for worker in workers} <= set(self.pids()))
+        return workers
+
+    def pids(self):
+        return self.client.run_on_scheduler(lambda dask_scheduler: [w.pid for w in dask_scheduler.workers.values()])
+
+    def is_idle(self):
+        return not self.client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
+
+    def run(self, study, output, *flags, env=None):
+        return self.processes.run(study, output, "--scheduler", self.address, *flags, env=self.env | (env or {}))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.client.close()
+
+
+def tls_settings(security, folder):
+    folder.mkdir()
+    (cert := folder / "cert.pem").write_text(security.tls_ca_file)
+    (key := folder / "key.pem").write_text(security.tls_client_key)
+    prefix = "DASK_DISTRIBUTED__COMM__"
+    settings = {f"{prefix}REQUIRE_ENCRYPTION": "True", f"{prefix}TLS__CA_FILE": str(cert)}
+    for role in ("SCHEDULER", "WORKER", "CLIENT"):
+        settings |= {f"{prefix}TLS__{role}__CERT": str(cert), f"{prefix}TLS__{role}__KEY": str(key)}
+    return settings
+
+
+def tables(folder):
+    """The bytes of a run's tables."""
+    fs, root = fsspec.url_to_fs(str(folder))
+    fs.invalidate_cache()
+    found = {Path(path).name: fs.cat_file(path) for path in fs.glob(f"{root}/*.tsv")}
+    assert {"cv.tsv", "selection_voxels.tsv", "selection_snps.tsv"} <= found.keys()
+    return found
+
+
+def committed(folder):
+    return sorted((items.start, items.stop) for items in RunStore(f"{folder}/run.zarr").finished("refits"))

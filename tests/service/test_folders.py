@@ -1,0 +1,136 @@
+"""What a run does with a folder that is in use, damaged or full."""
+
+import json
+import re
+import resource
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import coreg_dask as cd
+from coreg_dask.store.files import create_file
+from coreg_dask.store.run_owner import Owner, read_status
+from tests.service.harness import OPTIONS, said, tables
+
+
+@pytest.fixture
+def folder(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "copy")
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"seed": 1}, "seed is 0 there and 1 now"),
+        ({"covariates": "site"}, "covariates is ['age'] there and ['site'] now"),
+        ({"scheme": "pairs"}, "scheme is bootstrap there and pairs now"),
+        ({"gamma": 0.4}, "gamma is [0.5] there and [0.4] now"),
+    ],
+)
+def test_other_settings_are_refused(change, message, study, folder):
+    before = contents(folder)
+    with pytest.raises(cd.InputError, match=re.escape(message)):
+        cd.run(study, folder, **OPTIONS | change)
+    assert contents(folder) == before
+
+
+def test_other_data_are_refused(simulation, folder):
+    before, voxels = contents(folder), simulation.views["voxels"].copy()
+    voxels[3, 5] += 1
+    other = cd.Study.from_arrays(simulation.views | {"voxels": voxels}, simulation.samples)
+    with pytest.raises(cd.InputError, match="other subjects or views"):
+        cd.run(other, folder, **OPTIONS)
+    edited = simulation.study()
+    edited.samples.loc[edited.samples.index[0], "score"] += 1
+    with pytest.raises(cd.InputError, match="phenotype 'score' have changed"):
+        cd.submit(edited, folder, **OPTIONS)
+    assert contents(folder) == before
+
+
+def test_a_users_own_files_are_not_overwritten(study, tmp_path):
+    (tmp_path / "cv.tsv").write_text("mine")
+    with pytest.raises(cd.StoreError, match=r"holds cv\.tsv"):
+        cd.run(study, tmp_path, **OPTIONS)
+    assert contents(tmp_path) == {tmp_path / "cv.tsv": b"mine"}
+
+
+@pytest.mark.parametrize(
+    ("file", "content"), [("c/0", None), ("c/0", b"0123456789"), ("c/0", b""), ("zarr.json", b"")], ids=str
+)
+def test_a_damaged_batch_is_named_with_its_remedy(file, content, study, folder, expected):
+    batch = folder / "run.zarr/batches/refits/50-100"
+    (batch / file).unlink() if content is None else (batch / file).write_bytes(content)
+    message = f"{batch}.* is (missing|corrupt).* If you remove {batch}, "
+    with pytest.raises(cd.StoreError, match=message):
+        cd.open_run(folder).result()
+    with pytest.raises(cd.StoreError, match=message):
+        cd.run(study, folder, progress=False, **OPTIONS)
+    assert tables(folder) == expected
+
+
+def test_lost_and_half_written_batches_are_made_again(study, folder, expected):
+    shutil.rmtree(folder / "run.zarr/batches/refits/50-100")
+    marker = folder / "run.zarr/batches/refits/0-50/zarr.json"
+    marker.write_text(json.dumps(json.loads(marker.read_text()) | {"attributes": {}}))
+    (marker.parent / "c/0").write_bytes(b"cut short")
+    (folder / "selection_snps.tsv").unlink()
+    with pytest.raises(cd.StoreError, match="lacks batches/refits/0-50"):
+        cd.open_run(folder).result()
+    cd.run(study, folder, progress=False, **OPTIONS)
+    assert tables(folder) == expected
+
+
+def test_a_disk_that_takes_no_more(study, finished, expected, processes, tmp_path):
+    """The limit on a file's size lets the first stages through, and fails the write of a batch of refits."""
+    room = (finished / "run.zarr/batches/refits/0-50/c/0").stat().st_size - 1
+    command = processes.run(study, tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)))
+    assert f"Cannot write {tmp_path}/run.zarr: " in said(command, 1)
+    assert cd.open_run(tmp_path).progress().stage == "refits"
+    cd.run(study, tmp_path, progress=False, **OPTIONS)
+    assert tables(tmp_path) == expected
+
+
+def test_only_one_of_many_claimants_wins(tmp_path):
+    def claim(_):
+        try:
+            return Owner(str(tmp_path)).number
+        except cd.RunError:
+            return None
+
+    with ThreadPoolExecutor(8) as pool:
+        assert [number for number in pool.map(claim, range(8)) if number] == [1]
+    assert not create_file(f"{tmp_path}/owners/1.json", b"")
+
+
+@pytest.mark.parametrize(
+    ("change", "state"),
+    [
+        ({}, "dead"),
+        ({"host": "elsewhere"}, "running"),
+        ({"namespace": 1}, "running"),
+        ({"host": "elsewhere", "heard": 0}, "dead"),
+    ],
+)
+def test_an_owner_out_of_sight_is_judged_by_its_heartbeat(change, state, folder):
+    claim = folder / "run.zarr/owners/1.json"
+    reused = {"state": "running", "heard": time.time(), "born": 0}  # Its process number is now another's.
+    claim.write_text(json.dumps(json.loads(claim.read_text()) | reused | change))
+    assert cd.open_run(folder).progress().state == state
+
+
+def test_a_claim_that_was_cut_short_blocks_nothing(folder):
+    (folder / "run.zarr/owners/2.json").touch()
+    assert read_status(f"{folder}/run.zarr").state == "done"
+    assert Owner(f"{folder}/run.zarr").number == 3
+
+
+def test_a_folder_without_a_run(tmp_path):
+    with pytest.raises(cd.StoreError, match="There is no run in"):
+        cd.open_run(tmp_path / "mistyped")
+    assert not list(tmp_path.iterdir())
