@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from coreg_dask.design.coding import some
@@ -13,15 +13,72 @@ if TYPE_CHECKING:
 Facts = dict[str, Any]
 REGION_NOUNS = {"ld_block": "LD block", "atlas": "atlas region", "gene": "gene", "table": "region"}
 FEATURE_NOUNS = {"image": "voxel", "surface": "surface point", "genotypes": "SNP", "table": "feature"}
+_DENSE = "Ridge CCA keeps every feature, so its frequencies say nothing. Read the size and sign of theta."
+_NAMED = 5
+STAGES = {
+    "tuning": "cross-validation",
+    "refits": "the refits",
+    "lasso": "the lasso's refits",
+    "path": "the stability path",
+    "nested": "the outer folds",
+    "permutations": "the permutations",
+}
+
+
+def headline(result: Result, facts: Facts) -> str:
+    """The whole answer in one sentence."""
+    predicted, agree = facts["outcome_predicted"], facts["views_agree"]
+    beyond = " beyond the covariates" * bool(result.settings.covariates or result.settings.genotype_pcs)
+    clauses = []
+    if predicted is not None:
+        clauses.append(f"{result.settings.outcome} is {'' if predicted else 'not clearly '}predicted{beyond}")
+    if agree is not None:
+        clauses.append(f"the views {'' if agree else 'do not clearly '}agree")
+    held_out = f"n held-out subjects, {(', and ' if bool(predicted) == bool(agree) else ', but ').join(clauses)}."
+    features, regions = _stable(facts)
+    counts = [counted(count, noun) for count, noun in ((features, "feature"), (regions, "region")) if count]
+    stable = f"{' and '.join(counts) or 'No feature'} {'are' if features + regions > 1 else 'is'} stable"
+    if predicted or agree:
+        return f"O{held_out}" + f" {stable} under resampling." * (result.settings.recipe.model != "rcca")
+    if counts and result.settings.recipe.model != "rcca":
+        return f"This run found nothing to rely on: o{held_out} {stable}, which alone is no evidence."
+    return f"This run found nothing: o{held_out}"
+
+
+def _stable(facts: Facts) -> tuple[int, int]:
+    """The counts of stable features and regions."""
+    views = facts["views"].values()
+    return sum(each["stable"] for each in views), sum(sum((each["stable_regions"] or {}).values()) for each in views)
 
 
 def conclude(result: Result, facts: Facts) -> list[str]:
-    parts = _subjects, _model, _prediction, _agreement, _selection, _guarantee, _cautions
+    parts = _subjects, _model, _prediction, _agreement, _selection, _guarantee, cautions
     return [sentence for part in parts for sentence in part(result, facts)]
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Iterable[str]) -> str:
+    *most, last = items
+    return f"{', '.join(most)} and {last}" if most else last
+
+
+def features_of(result: Result, view: str) -> str:
+    """Such as "features of mrna"; but a view named snps has just "SNPs"."""
+    plural = f"{FEATURE_NOUNS[result.metas[view].kind]}s"
+    return plural if plural.lower() == view.lower() else f"{plural} of {view}"
+
+
+def coordinates(place: Iterable[float]) -> str:
+    return f"{', '.join(f'{round(value, 1) + 0.0:g}' for value in place)} mm"
+
+
+def model_name(result: Result) -> str:
+    """Of the model that was refitted, which is the lasso if tuning chose gamma 0."""
+    recipe = result.settings.recipe
+    return recipe.title if recipe.canonical or result.stability.point.gamma else "the lasso"
 
 
 def _subjects(result: Result, facts: Facts) -> Iterator[str]:
@@ -30,25 +87,24 @@ def _subjects(result: Result, facts: Facts) -> Iterator[str]:
         f", in {subjects['groups']:,} groups" if subjects["groups"] else ""
     )
     if outcome and outcome.others:
-        text += f": {subjects['positive']:,} with {outcome.name} {outcome.positive}, against {some(outcome.others, 4)}"
+        others = listed(outcome.others) if len(outcome.others) <= _NAMED else "all others"
+        text += f": {subjects['positive']:,} with {outcome.name} {outcome.positive}, against {others}"
     if subjects["dropped"]:
         reasons = [
             f"{len(who):,} {reason.replace('lacks', 'without', 1)}"
             for reason, who in subjects["dropped_by_reason"].items()
         ]
         text += f". Dropped: {'; '.join(reasons)}"
+    if left_out := subjects["left_out_of_study"]:
+        text += f". Left out of the study at ingest: {left_out:,}"
     yield f"{text}."
 
 
 def _model(result: Result, facts: Facts) -> Iterator[str]:
     recipe, point = result.settings.recipe, result.stability.point
-    name = (
-        f"{recipe.title} at " + ("" if recipe.canonical else f"gamma {point.gamma:g} and ")
-        if point.gamma
-        else "the lasso (gamma 0) at "
+    name = f"{model_name(result)} at " + f"gamma {point.gamma:g} and " * (
+        any(result.settings.gamma) and not recipe.canonical
     )
-    if recipe.model == "lasso" or len(result.metas) == 1:
-        name = "the lasso at "
     how = (
         f"chosen from {len(result.tuning.table)} points by cross-validation" if facts["chosen"]["tuned"] else "as given"
     )
@@ -64,24 +120,23 @@ def _scores(facts: Facts) -> tuple[dict[str, float], str]:
 def _evidence(facts: Facts, score: str) -> str:
     test = facts["permutation_test"]
     tested = test and test["statistic"] == score
-    return _scores(facts)[1] + (
-        f"; p = {test['p_value']:.3g} from {test['permutations']:,} permutations" if tested else ""
-    )
+    if not tested:
+        return _scores(facts)[1]
+    floor = ", the lowest that they can give" * (round(test["p_value"] * (1 + test["permutations"])) == 1)
+    return f"{_scores(facts)[1]}; p = {test['p_value']:.3g} from {counted(test['permutations'], 'permutation')}{floor}"
 
 
 def _prediction(result: Result, facts: Facts) -> Iterator[str]:
     if facts["outcome_predicted"] is None:
         return
     settings, scores = result.settings, _scores(facts)[0]
-    baseline = "the covariates alone" + (
-        "" if settings.covariates or settings.genotype_pcs else " (here, just the mean)"
-    )
+    baseline = "the covariates alone" if settings.covariates or settings.genotype_pcs else "its mean"
     verdict = "better" if facts["outcome_predicted"] else "no better"
     doubt = "" if facts["outcome_predicted"] else ", as far as these data can show"
     area = f", and the AUC is {scores['auc']:.3f}" if "auc" in scores else ""
-    area += f" against {scores['auc_covariates']:.3f}" if "auc_covariates" in scores else ""
+    area += f" against their {scores['auc_covariates']:.3f}" if "auc_covariates" in scores else ""
     yield (
-        f"The outcome {settings.outcome} is predicted {verdict} than by {baseline}{doubt}: the held-out "
+        f"The outcome, {settings.outcome}, is predicted {verdict} than by {baseline}{doubt}: the held-out "
         f"{'deviance' if settings.recipe.logistic else 'squared error'} is {scores['rss']:.2f} \N{PLUS-MINUS SIGN} "
         f"{scores['rss_se']:.2f} times as large{area} ({_evidence(facts, 'rss')})."
     )
@@ -99,25 +154,34 @@ def _agreement(result: Result, facts: Facts) -> Iterator[str]:
 
 def _selection(result: Result, facts: Facts) -> Iterator[str]:
     if result.settings.recipe.model == "rcca":
-        yield "Ridge CCA keeps every feature, so its frequencies say nothing. Read the size and sign of theta."
+        yield _DENSE
         return
-    if not any(each["stable"] or any((each["stable_regions"] or {}).values()) for each in facts["views"].values()):
+    if not any(_stable(facts)):
         yield "Nothing is stable: no feature and no region reached the threshold."
-    for view, names in result.selected.items():
-        each, regions = facts["views"][view], result.regions(view)
-        noun = FEATURE_NOUNS[each["kind"]]
-        if not each["mean_selected"]:
-            yield f"In {view}, this lam selects nothing in any resample."
-            continue
-        found = f"{len(names):,} of {counted(each['features'], noun)} reached frequency {each['threshold']:g}"
-        top = result.stability.frequency[view]
-        text = f"In {view}, {found}" + (
-            f": {some(names, 5)}." if names else f"; the highest is {top.max():.2f}, for {top.idxmax()}."
-        )
-        for kind, table in [] if regions is None else regions[regions["selected"]].groupby("kind", sort=False):
-            verb = "is" if len(table) == 1 else "are"
-            text += f" {counted(len(table), REGION_NOUNS[kind])} {verb} stable: {some(table['region'].tolist(), 5)}."
-        yield text
+    for view in result.metas:
+        yield describe_view(result, view)
+
+
+def describe_view(result: Result, view: str) -> str:
+    if result.settings.recipe.model == "rcca":
+        return _DENSE
+    if not result.stability.mean_selected(view):
+        return f"In {view}, this lam selects nothing in any resample."
+    meta, threshold, regions = result.metas[view], result.thresholds[view], result.regions(view)
+    ranked, stable = result.stability.ranked(view), int(result.is_stable(view).sum())
+    top = meta.features.iloc[ranked[:_NAMED]]
+    names = top.index.tolist()
+    if meta.kind == "image" and meta.geometry:
+        names = [f"{name} ({coordinates(at)})" for name, at in zip(names, top[list("xyz")].to_numpy(), strict=True)]
+    text = f"In {view}, {stable:,} of {counted(meta.width, FEATURE_NOUNS[meta.kind])} reached frequency {threshold:g}"
+    if stable:
+        text += f": {some(names[:stable] + [''] * (stable - _NAMED), _NAMED)}."
+    else:
+        text += f"; the highest is {result.stability.shares(view).max():.2f}, for {names[0]}."
+    for kind, table in [] if regions is None else regions[regions["selected"]].groupby("kind", sort=False):
+        verb = "is" if len(table) == 1 else "are"
+        text += f" {counted(len(table), REGION_NOUNS[kind])} {verb} stable: {some(table['region'].tolist(), _NAMED)}."
+    return text
 
 
 def _guarantee(result: Result, facts: Facts) -> Iterator[str]:
@@ -136,17 +200,20 @@ def _guarantee(result: Result, facts: Facts) -> Iterator[str]:
         )
 
 
-def _cautions(result: Result, facts: Facts) -> Iterator[str]:
+def cautions(result: Result, facts: Facts) -> Iterator[str]:
     convergence = facts["convergence"]
-    stages = {name: each["unconverged"] for name, each in convergence.items() if isinstance(each, dict)}
+    stages = {title: convergence[name]["unconverged"] for name, title in STAGES.items() if name in convergence}
     if not convergence["converged"]:
         where = ", ".join(f"{count:,} in {name}" for name, count in stages.items() if count)
-        yield f"Some fits did not converge ({where}), and are counted as they stood. Raise --max-iter."
+        yield f"Some fits did not converge ({where}), and are counted as they stood. A new run can raise --max-iter."
     if empty := convergence["refits_with_a_view_without_theta"]:
         fits = convergence["refits"]["fits"]
         yield f"In {empty:,} of {fits:,} fits, a view ended with theta at zero, and so agreed with no other."
-    if facts["outcome_predicted"] is False and any(each["stable"] for each in facts["views"].values()):
-        yield "Features can be stable without predicting anything. Do not report these as related to the outcome."
+    if any(_stable(facts)) and result.settings.recipe.model != "rcca":
+        if facts["outcome_predicted"] is False:
+            yield "Features can be stable without predicting anything. Do not report these as related to the outcome."
+        elif facts["outcome_predicted"] is None and facts["views_agree"] is False:
+            yield "Features can be stable without relating the views. Do not report these as shared between them."
     if facts["chosen"]["on_edge_of_grid"]:
         yield "The best lam is the lowest that was tried. Lower values, given with --lam, may predict better."
     if result.settings.recipe.canonical and result.settings.outcome:
@@ -155,4 +222,4 @@ def _cautions(result: Result, facts: Facts) -> Iterator[str]:
         yield "Groups stay together, which stops leakage between relatives. It does not adjust for kinship."
     for view, each in facts["views"].items():
         if each["left_and_right_known"] is False:
-            yield f"Left and right are unknown in {view}: its files, like all Analyze files, do not record them."
+            yield f"Left and right are unknown in {view}: its files do not record them, so the sign of x may be wrong."

@@ -60,7 +60,7 @@ class Result:
         self.permutation_test = steps.permutation_test if settings.permutations else None
 
     @classmethod
-    def read(cls, store: RunStore) -> Self:
+    def read(cls, store: RunStore, settings: Settings | None = None) -> Self:
         """Take the same steps as the run did, with each job's results read from its store."""
 
         def replay(stage: str, job: Job, design: Design) -> Arrays:
@@ -72,7 +72,7 @@ class Result:
                 )
             return join(read_batch(stored[items]) for items in batches(job, stored))
 
-        settings = Settings.from_dict(store.manifest["settings"])
+        settings = settings or Settings.from_dict(store.manifest["settings"])
         return cls(Steps(settings, settings.cohort(store.table("samples")), store.metas(), lambda views: replay), store)
 
     def at(self, threshold: float | None = None, max_false: float | None = None) -> Self:
@@ -96,11 +96,23 @@ class Result:
         """Per view, the stable features, most frequent first."""
         return self.stability.selected(self.settings.threshold, self.settings.max_false)
 
+    def is_stable(self, view: str) -> np.ndarray:
+        """For each feature in the view's order, whether it reaches the threshold."""
+        return self.stability.shares(view) >= self.thresholds[find_view(self.metas, view)] - 1e-12
+
+    @property
+    def coefficient_names(self) -> list[str]:
+        """Those of alpha and theta that mean something here. CoReg's one vector is given as alpha."""
+        recipe, gamma = self.settings.recipe, self.stability.point.gamma
+        if recipe.canonical or gamma == 1:
+            return ["theta"]
+        return ["alpha", "theta"] if gamma and recipe.model == "mtcoreg" else ["alpha"]
+
     def selection(self, view: str) -> pd.DataFrame:
         """`selection_<view>.tsv`: every feature, most frequent first."""
         view, fits = find_view(self.metas, view), self.stability
         frequency = fits.frequency[view]
-        selected = (frequency >= self.thresholds[view] - 1e-12).rename("selected")
+        selected = pd.Series(self.is_stable(view), frequency.index, name="selected")
         parts = (
             frequency,
             selected,
@@ -122,11 +134,13 @@ class Result:
         tables: dict[str, list[pd.DataFrame]] = {}
         for regions in self.region_sets:
             table = self.stability.regions(regions, self.settings.threshold, self.settings.max_false)
-            tables.setdefault(regions.view, []).append(
-                table.astype({end: "Int64" for end in ("start", "end") if end in table})
-            )
-        order = {"by": ["selected", "frequency"], "ascending": False, "kind": "stable", "ignore_index": True}
-        return {view: pd.concat(parts).sort_values(**order) for view, parts in tables.items()}
+            # Of regions that every resample hits, the one with the largest coefficients comes first.
+            weights = regions.members @ sum(abs(part).sum(axis=0) for part in self.stability.coefficients(regions.view))
+            weight = table["region"].map(dict(zip(regions.table["region"], weights, strict=True)))
+            table = table.astype({end: "Int64" for end in ("start", "end") if end in table})
+            tables.setdefault(regions.view, []).append(table.assign(weight=weight))
+        order = {"by": ["selected", "frequency", "weight"], "ascending": False, "ignore_index": True}
+        return {view: pd.concat(parts).sort_values(**order).drop(columns="weight") for view, parts in tables.items()}
 
     def correlations(self, first: str, second: str, *, lasso: bool = False, stable: bool = True) -> pd.DataFrame:
         """The correlations, covariates removed, of one view's stable features (rows) with another's.
@@ -164,10 +178,11 @@ class Result:
         return summary.summarise(self)
 
     def __str__(self) -> str:
-        return "\n".join(self.summary["conclusions"])
+        return "\n".join([self.summary["headline"], "", *self.summary["conclusions"]])
 
     def __repr__(self) -> str:
         return f"<Result: {', '.join(f'{len(names)} stable in {view}' for view, names in self.selected.items())}>"
 
     def _repr_html_(self) -> str:
-        return "".join(f"<p>{escape(line)}</p>" for line in self.summary["conclusions"])
+        items = "".join(f"<li>{escape(line)}</li>" for line in self.summary["conclusions"])
+        return f"<p><b>{escape(self.summary['headline'])}</b></p><ul>{items}</ul>"

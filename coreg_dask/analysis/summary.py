@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import coreg_dask
-from coreg_dask.analysis.conclusions import conclude
+from coreg_dask.analysis.conclusions import conclude, headline
 from coreg_dask.analysis.tuning import clearly_above
 from coreg_dask.resampling.bounds import ASSUMPTIONS
 from coreg_dask.resampling.jobs import Arrays
@@ -28,6 +28,7 @@ def versions() -> dict[str, str]:
 
 def summarise(result: Result) -> dict[str, Any]:
     settings, cohort, point, test = result.settings, result.cohort, result.stability.point, result.permutation_test
+    given = settings.lam or []
     facts = {
         "settings": settings.as_dict(),
         "study": result.study,
@@ -43,7 +44,7 @@ def summarise(result: Result) -> dict[str, Any]:
             "gamma": None if settings.recipe.canonical else point.gamma,
             "lam": point.penalty,
             "tuned": settings.point is None,
-            "on_edge_of_grid": result.tuning.tuned.on_edge,
+            "on_edge_of_grid": result.tuning.tuned.on_edge or (len(given) > 1 and list(point.lam) == min(given)),
         },
         "tuning_scores": _known(result.tuning.scores),
         "nested_scores": result.nested and _known(result.nested.scores),
@@ -61,7 +62,7 @@ def summarise(result: Result) -> dict[str, Any]:
         "convergence": _convergence(result),
         "versions": result.versions,
     }
-    return {"conclusions": conclude(result, facts), **facts}
+    return {"headline": headline(result, facts), "conclusions": conclude(result, facts), **facts}
 
 
 def _known(scores: dict[str, float]) -> dict[str, float]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from coreg_dask.cli import demo, runs, studies
+from coreg_dask.cli import demo, report, runs, studies
 from coreg_dask.errors import CoregError
 
 
@@ -16,7 +16,7 @@ class _Commands(click.Group):
             raise click.ClickException(str(error)) from error
 
 
-@click.group(cls=_Commands, commands=[demo.demo, *studies.COMMANDS, *runs.COMMANDS])
+@click.group(cls=_Commands, commands=[demo.demo, *studies.COMMANDS, *runs.COMMANDS, report.report])
 @click.version_option(package_name="coreg-dask")
 def main() -> None:
     """Find the voxels and SNPs that predict a phenotype and move together, and test them by resampling."""

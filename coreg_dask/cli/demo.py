@@ -1,48 +1,85 @@
 """The demonstration: simulate files, ingest them, run, and compare with what was planted."""
 
+from __future__ import annotations
+
+import shlex
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 import click
 
 from coreg_dask.cli.runs import say
 
+if TYPE_CHECKING:
+    from coreg_dask.simulation import Simulation
+    from coreg_dask.store.study import Study
+
 _SIZE = {"subjects": 400, "voxels": 20_000, "snps": 20_000}
 _SEED = 1
+_ABOUT = """Made by `coreg-dask demo`. All of it is simulated, and can be deleted.
+
+inputs/      brain maps, genotypes and phenotypes as files; planted.tsv lists the features that carry the signal
+study.zarr   those files, ingested
+results/     the analysis; start with report.html
+"""
 
 
 @click.command()
-@click.option("--output", "-o", metavar="DIR", default="coreg-demo", show_default=True, help="A new folder.")
+@click.option("--output", "-o", metavar="DIR", default="coreg-demo", show_default=True, help="The demo's folder.")
 def demo(output: str) -> None:
-    """Simulate brain maps, genotypes and a phenotype, analyse them, and show what was found."""
+    """Simulate brain maps, genotypes and a phenotype, analyse them, and show what was found.
+
+    The same command again resumes.
+    """
     import coreg_dask as cd
 
-    folder = Path(output).expanduser()
-    inputs, store, results = folder / "inputs", folder / "study.zarr", folder / "results"
-    finished = (store / "zarr.json").exists() and (inputs / "planted.tsv").exists()
-    if not finished and folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise click.ClickException(f"{folder} is in use. Name a new folder with -o.")
+    folder = _claim(output)
     click.echo("Simulating {subjects} subjects with {voxels:,} voxels and {snps:,} SNPs.".format(**_SIZE))
     truth = cd.simulate(**_SIZE, seed=_SEED, planted=(5, 3), loading=0.6, heritability=0.8)
-    if not finished:
-        truth.write(inputs)
-        files = {
-            "images": {"voxels": inputs / "maps" / "{id}_con.nii.gz"},
-            "genotypes": {"snps": inputs / "genotypes.bed"},
-        }
-        cd.ingest(store, inputs / "phenotypes.csv", mask=inputs / "mask.nii.gz", **files)
-    study = cd.open_study(store)
-    planted = [
-        f"{view}\t{study.meta[view].features.index[j]}\n" for view, columns in truth.planted.items() for j in columns
-    ]
-    (inputs / "planted.tsv").write_text("".join(["view\tfeature\n", *planted]))
+    study, results = _study(truth, folder), folder / "results"
     result = cd.run(study, results, outcome="score", covariates=["age", "site"])
     say(f"\n{result}\n\nAgainst what was planted:")
     for view, noun in {"voxels": "blobs", "snps": "loci"}.items():
-        stable = truth.source[view][result.stability.ranked(view, result.thresholds[view])]
+        stable = truth.source[view][result.is_stable(view)]
         found, false = len(set(stable[stable >= 0])), int((stable < 0).sum())
         click.echo(
             f"  {view}: {found} of {len(truth.planted[view])} planted {noun} hold a stable feature; "
-            f"{false} stable features lie elsewhere."
+            f"stable features elsewhere: {false}."
         )
-    click.echo(f"\nOpen {results / 'report.html'}. The same run from the shell:")
-    click.echo(f"  coreg-dask run {store} -o {results} --outcome score --covariates age,site")
+    again = ["coreg-dask", "run", str(folder / "study.zarr"), "-o", str(results), "--outcome", "score"]
+    click.echo(f"\nThe same analysis as a command:\n  {shlex.join(again)} --covariates age,site")
+    click.echo(f"\nOpen the report: {results / 'report.html'}")
+
+
+def _claim(output: str) -> Path:
+    """A folder that is new, empty, or the demo's own."""
+    if "://" in output:
+        raise click.ClickException("The demo writes its inputs as files. Name a local folder with -o.")
+    folder = Path(output).expanduser()
+    about = folder / "ABOUT.txt"
+    if not (about.is_file() and about.read_bytes() == _ABOUT.encode()):
+        if folder.is_file() or (folder.exists() and any(folder.iterdir())):
+            raise click.ClickException(f"{folder} is in use. Name a new folder with -o.")
+        folder.mkdir(parents=True, exist_ok=True)
+        about.write_bytes(_ABOUT.encode())
+    return folder
+
+
+def _study(truth: Simulation, folder: Path) -> Study:
+    import coreg_dask as cd
+
+    inputs, store = folder / "inputs", folder / "study.zarr"
+    if not inputs.exists():
+        with TemporaryDirectory(dir=folder) as scratch:  # A demo that is stopped leaves no half of its inputs.
+            truth.write(draft := Path(scratch) / "inputs")
+            draft.rename(inputs)
+    if not store.exists():
+        images, genotypes = {"voxels": inputs / "maps" / "{id}_con.nii.gz"}, {"snps": inputs / "genotypes.bed"}
+        cd.ingest(store, inputs / "phenotypes.csv", images=images, mask=inputs / "mask.nii.gz", genotypes=genotypes)
+    study = cd.open_study(store)
+    planted = [
+        f"{view}\t{name}\n" for view, at in truth.planted.items() for name in study.meta[view].features.index[at]
+    ]
+    (inputs / "planted.tsv").write_text("".join(["view\tfeature\n", *planted]))
+    return study

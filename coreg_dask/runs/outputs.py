@@ -72,6 +72,9 @@ def _files(result: Result) -> Iterator[File]:
         if image := map_file(meta, result.stability.shares(view)):
             yield f"frequency_{view}{image[0]}", image[1]
     yield "summary.json", json.dumps(result.summary, indent=2, ensure_ascii=False, allow_nan=False).encode() + b"\n"
+    from coreg_dask.report.page import report_files  # A worker that only fits never loads the plotting stack.
+
+    yield from report_files(result)
 
 
 def _tables(result: Result) -> Iterator[tuple[str, pd.DataFrame | None]]:

@@ -1,0 +1,23 @@
+"""The command that writes a finished run's files again."""
+
+from typing import Any
+
+import click
+
+from coreg_dask.cli.runs import region_options, rule_options, say
+
+
+@click.command()
+@click.argument("folder", metavar="DIR")
+@rule_options
+@region_options
+def report(**arguments: Any) -> None:
+    """Write the report, figures and tables of the run in DIR again, without refitting.
+
+    A threshold or bound applies to all of these files, and stays with the run; without one, the run keeps its own.
+    Regions are added to the run. Neither the study nor a cluster is needed.
+    """
+    from coreg_dask.runs.reporting import write_report
+
+    say(write_report(**arguments))
+    click.echo(f"\nWrote report.html, the figures and the tables in {arguments['folder']}.")

@@ -1,0 +1,1 @@
+"""The report of a run, and its figures. Only this package imports the plotting stack."""

@@ -1,0 +1,124 @@
+"""Which figures a run gets, and what their captions say."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations, islice
+
+from matplotlib.figure import Figure
+
+from coreg_dask.analysis.conclusions import features_of
+from coreg_dask.analysis.result import Result
+from coreg_dask.report.figures.brain import plot_brain
+from coreg_dask.report.figures.canvas import as_svg
+from coreg_dask.report.figures.correlations import plot_correlations
+from coreg_dask.report.figures.features import plot_features, plot_path
+from coreg_dask.report.figures.scores import plot_permutations, plot_tuning
+from coreg_dask.report.figures.tracks import plot_genome, plot_surface
+
+_MOST_PAIRS, _MOST_COMPONENTS = 6, 3
+
+
+@dataclass(frozen=True)
+class Plate:
+    file: str
+    svg: bytes
+    title: str
+    caption: str
+
+    @classmethod
+    def of(cls, name: str, figure: Figure, title: str, *sentences: object) -> "Plate":
+        """Sentences that are false are left out."""
+        return cls(f"figures/{name}.svg", as_svg(figure), title, " ".join(str(each) for each in sentences if each))
+
+
+def score_plates(result: Result) -> Iterator[Plate]:
+    tuned, recipe = result.tuning.tuned, result.settings.recipe
+    if len(tuned.points) > 1:
+        yield Plate.of(
+            "tuning",
+            plot_tuning(result),
+            "Held-out scores over the grid.",
+            f"Bars are one standard error over {tuned.home.max() + 1} folds.",
+            tuned.predicts and "The error is relative to a model without the views: at 1, they add nothing.",
+            "The chosen point's scores are optimistic, since it was chosen for them.",
+        )
+    if test := result.permutation_test:
+        yield Plate.of(
+            "permutations",
+            plot_permutations(result),
+            "The permutation test.",
+            "Each permutation repeats the whole search,",
+            "with the outcome shuffled. Lower is better."
+            if test.statistic == "rss"
+            else "with the views' subjects mismatched. Higher is better.",
+            recipe.components > 1 and "The correlation is the mean over components.",
+        )
+
+
+def view_plates(result: Result, view: str) -> Iterator[Plate]:
+    recipe = result.settings.recipe
+    if result.stability.mean_selected(view):
+        maps = [] if recipe.model == "rcca" else list(_maps(result, view))
+        yield from maps
+        for component in range(min(recipe.components, _MOST_COMPONENTS) if recipe.canonical or not maps else 0):
+            yield Plate.of(
+                f"features_{view}" + (f".{component + 1}" if component else ""),
+                plot_features(result, view, component=component),
+                f"The leading {features_of(result, view)}"
+                + (f" in component {component + 1}." if recipe.components > 1 else "."),
+                recipe.model != "rcca" and "Red bars reach the threshold, which is dashed.",
+                "Dots are median coefficients, and lines span 5% to 95% of the resamples that used the feature.",
+                recipe.components > 1 and recipe.model != "rcca" and "A frequency counts selection in any component.",
+            )
+    if result.path and recipe.model != "rcca":
+        yield Plate.of(
+            f"path_{view}",
+            plot_path(result, view),
+            f"Stability paths in {view}.",
+            "Each line is a feature, and the leading stable ones are coloured. The dotted line is the run's lam.",
+            "A feature that stays high as lam grows owes little to the choice of lam.",
+        )
+
+
+def _maps(result: Result, view: str) -> Iterator[Plate]:
+    meta, title = result.metas[view], f"Selection frequencies of the {features_of(result, view)}."
+    if meta.kind == "image" and meta.geometry:
+        yield Plate.of(
+            f"brain_{view}",
+            plot_brain(result, view),
+            title,
+            "Above, every voxel that was ever selected, seen from three sides; stable ones have a dark rim.",
+            "Below, axial slices through the highest peaks, unsmoothed,",
+            "on the MNI152 template."
+            if meta.geometry["mni"]
+            else "on the study's own mask, since the images' headers do not say that they are in MNI space.",
+        )
+    elif meta.kind == "genotypes":
+        yield Plate.of(
+            f"genome_{view}",
+            plot_genome(result, view),
+            title,
+            "Each dot is a SNP that was selected at least once. SNPs in LD split their votes, so a region can be",
+            "stable when none of its SNPs is. The leading stable loci are named by their most frequent SNP.",
+        )
+    elif meta.kind == "surface" and meta.geometry.get("suffix") != ".pscalar.nii":
+        yield Plate.of(
+            f"surface_{view}",
+            plot_surface(result, view),
+            title,
+            "Each dot is a point that was selected at least once.",
+            meta.geometry and f"To see them on a mesh, open frequency_{view} in a surface viewer.",
+        )
+
+
+def correlation_plates(result: Result) -> Iterator[Plate]:
+    views = [view for view in result.metas if result.stability.mean_selected(view)]
+    for first, second in islice(combinations(views, 2), _MOST_PAIRS):
+        yield Plate.of(
+            f"correlations_{first}.{second}",
+            plot_correlations(result, first, second),
+            f"Correlations of {first} with {second}.",
+            "The leading features of each view, stable or not, with any covariates removed.",
+            result.lasso and "The lasso's, from the same resamples, show what asking the views to agree has changed.",
+            "These subjects also chose the features, so the correlations would be weaker in new ones.",
+        )

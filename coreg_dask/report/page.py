@@ -1,0 +1,86 @@
+"""`report.html`: one file that runs no script and loads nothing."""
+
+import re
+from base64 import b64encode
+from collections.abc import Iterator
+from functools import cache
+from itertools import count
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from markupsafe import Markup, escape
+
+from coreg_dask.analysis.conclusions import FEATURE_NOUNS, cautions, counted, describe_view, listed, model_name
+from coreg_dask.analysis.result import Result
+from coreg_dask.report import gallery, tables
+from coreg_dask.report.command import call, command
+from coreg_dask.report.methods import methods
+
+
+def report_files(result: Result) -> Iterator[tuple[str, bytes]]:
+    """The name and content of each figure, and then of the page."""
+    facts, (paragraph, references) = result.summary, methods(result)
+    scores, correlations = list(gallery.score_plates(result)), list(gallery.correlation_plates(result))
+    plates = {view: list(gallery.view_plates(result, view)) for view in result.metas}
+    for group in (scores, *plates.values(), correlations):
+        yield from ((plate.file, plate.svg) for plate in group)
+    warnings = list(cautions(result, facts))
+    page = _template().render(
+        facts=facts,
+        title=_title(result),
+        model=model_name(result),
+        tiles=list(_tiles(result)),
+        findings=[sentence for sentence in facts["conclusions"] if sentence not in warnings],
+        cautions=warnings,
+        scores=scores,
+        score_tables=tables.score_tables(result),
+        views={view: (describe_view(result, view), plates[view], tables.view_tables(result, view)) for view in plates},
+        correlations=correlations,
+        check_tables=tables.check_tables(result),
+        notes=result.study["notes"] + [note for each in result.region_sets for note in each.origin.get("notes", ())],
+        methods=paragraph,
+        references=references,
+        command=command(result),
+        call=call(result),
+        next_figure=count(1).__next__,
+        next_table=count(1).__next__,
+    )
+    yield "report.html", page.encode()
+
+
+@cache
+def _template() -> Template:
+    options = {"autoescape": True, "undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
+    environment = Environment(loader=PackageLoader("coreg_dask.report"), **options)  # type: ignore[arg-type]
+    environment.filters["base64"] = lambda content: b64encode(content).decode()
+    environment.filters["prose"] = _prose
+    return environment.get_template("report.html")
+
+
+def _prose(text: str) -> Markup:
+    """Set the options that a sentence names as code, which no line break splits."""
+    return Markup(re.sub(r"(?<= )--[a-z]+(-[a-z]+)*( pairs| 1\b)?", r"<code>\g<0></code>", str(escape(text))))
+
+
+def _title(result: Result) -> str:
+    views, outcome = listed(result.metas), result.cohort.outcome
+    if outcome is None or result.settings.recipe.canonical:
+        return f"What {views} share"
+    return f"Predicting {outcome.name}{f' ({outcome.positive})' if outcome.others else ''} from {views}"
+
+
+def _tiles(result: Result) -> Iterator[tuple[str, str]]:
+    """The few numbers that a reader looks for first, each with its label."""
+    facts = result.summary
+    scores = facts["nested_scores"] or facts["tuning_scores"]
+    source = "nested" if facts["nested_scores"] else "optimistic" if facts["chosen"]["tuned"] else "cross-validated"
+    yield f"{facts['subjects']['used']:,}", "subjects"
+    if "rss" in scores:
+        yield f"{scores['rss']:.2f}", f"held-out error, where 1 is no gain ({source})"
+    if "correlation" in scores:
+        yield f"{scores['correlation']:.2f}", f"held-out correlation of the views ({source})"
+    if test := facts["permutation_test"]:
+        yield f"p = {test['p_value']:.2g}", f"from {counted(test['permutations'], 'permutation')}"
+    for view, each in facts["views"].items() if result.settings.recipe.model != "rcca" else ():
+        noun, regions = FEATURE_NOUNS[each["kind"]], sum((each["stable_regions"] or {}).values())
+        label = f"stable {noun}{'s' * (each['stable'] != 1)}" + f" in {view}" * (view.lower() != f"{noun.lower()}s")
+        yield f"{each['stable']:,}", label + f", and {counted(regions, 'stable region')}" * bool(regions)
