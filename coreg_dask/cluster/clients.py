@@ -1,22 +1,18 @@
-"""Finding a cluster, or starting one that listens on loopback only."""
+"""Finding a cluster, or having one started."""
 
-import logging
-import os
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-import dask
 from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
-from distributed import Client, LocalCluster, default_client
+from distributed import Client, default_client
 
+from coreg_dask.cluster.embedded import embedded_cluster
 from coreg_dask.errors import InputError, RunError
 from coreg_dask.solvers.recipe import check_count
 
-_LOOPBACK = "127.0.0.1"
 _LEAST_MEMORY = 450e6
 
 
@@ -49,61 +45,12 @@ class Place:
     def connect(self) -> Iterator[Client]:
         """Yield a client. Whatever was started for it is closed afterwards."""
         with ExitStack() as stack:
-            target = self.existing or stack.enter_context(self._embedded())
+            target = self.existing or stack.enter_context(embedded_cluster(self.workers, self.memory_limit))
             if not isinstance(target, Client):
                 target = stack.enter_context(_client(target))
             if target.status != "running":
                 raise RunError(f"The Dask client is {target.status}. Connect again.")
             yield target
-
-    @contextmanager
-    def _embedded(self) -> Iterator[LocalCluster]:
-        options: dict[str, Any]
-        if (self.workers, self.memory_limit) == (None, None):
-            # Threads of this process start at once, share one copy of the views, and need no `__main__` guard.
-            options = {"processes": False, "n_workers": 1, "threads_per_worker": CPU_COUNT, "memory_limit": 0}
-            options["protocol"] = "inproc://"
-        else:
-            # Whoever reaches a scheduler can run code on it, and on a shared machine everyone reaches loopback.
-            options = {"n_workers": self.workers or CPU_COUNT, "threads_per_worker": 1, "security": True}
-            options |= {"host": _LOOPBACK, "memory_limit": self.memory_limit or "auto"}
-            options["preload"] = ["coreg_dask.cluster.local_worker", *dask.config.get("distributed.worker.preload")]
-        settings = {
-            "distributed.scheduler.worker-ttl": None,  # A laptop may sleep.
-            "distributed.worker.memory.pause": False,  # With nothing to spill, a paused worker never goes on.
-            "distributed.worker.profile.enabled": False,
-            "distributed.scheduler.http.routes": [],
-            "distributed.worker.http.routes": [],
-        }
-        addresses = {"dashboard_address": f"{_LOOPBACK}:0", "worker_dashboard_address": f"{_LOOPBACK}:0"}
-        logger = logging.getLogger("distributed")
-        with ExitStack() as stack:
-            stack.callback(logger.setLevel, logger.level)
-            logger.setLevel(logging.CRITICAL)
-            stack.callback(_restore_environment, dict(os.environ))
-            with dask.config.set(settings), warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Setting `dashboard`")  # It is the only way to turn a worker's off.
-                try:
-                    cluster = LocalCluster(
-                        scheduler_kwargs={"dashboard": False},
-                        dashboard=False,
-                        silence_logs=logging.CRITICAL,
-                        **addresses,
-                        **options,
-                    )
-                except RuntimeError as error:
-                    raise RunError(
-                        f"The workers did not start ({error}). A script that asks for worker processes has to do so "
-                        'under `if __name__ == "__main__":`.'
-                    ) from error
-            yield stack.enter_context(cluster)
-
-
-def _restore_environment(before: dict[str, str]) -> None:
-    """Dask sets its workers' variables, such as OMP_NUM_THREADS=1, in the process that starts them."""
-    for name in os.environ.keys() - before.keys():
-        del os.environ[name]
-    os.environ.update(before)
 
 
 def _bytes(size: str | int) -> int:

@@ -55,7 +55,8 @@ class Fanout:
             placing = {"sent": self._send(worker), "workers": [worker], "allow_other_workers": True} if worker else {}
             arguments = coreg_dask.__version__, self.supply, job, design, items
             self._require_connection()
-            future = self.client.submit(work, *arguments, key=(group, uuid.uuid4().hex), **placing)
+            priority = -(items.start // job.batch)  # so that a short job does not wait for the end of a long one
+            future = self.client.submit(work, *arguments, key=(group, uuid.uuid4().hex), priority=priority, **placing)
             running[future] = items, worker
             asyncio.run_coroutine_threadsafe(_fetch(future, finished), self.client.loop.asyncio_loop)
 

@@ -1,5 +1,7 @@
 """Fill numba's cache, by resampling every model on every type of view."""
 
+from itertools import combinations, product
+
 import numpy as np
 
 import coreg_dask as cd
@@ -14,7 +16,7 @@ models = (
     cd.SparseCCA(lam=0.2),
     cd.RidgeCCA(lam=0.5),
 )
-for model in models:
-    for covariates in ([], ["age"]):
-        cd.stability(model, study, outcome="high", covariates=covariates, resamples=2, progress=False)
-        cd.cross_validate(model, study, outcome="high", covariates=covariates, folds=2, progress=False)
+for model, pair in product(models, combinations(views, 2)):
+    design = {"outcome": "high", "covariates": "age", "views": pair, "progress": False}
+    cd.stability(model, study, resamples=2, **design)
+    cd.cross_validate(model, study, folds=2, **design)

@@ -6,7 +6,7 @@ What follows `--` goes to `coreg-dask run`. The jobs end with the analysis, and 
 """
 
 import argparse
-import tempfile
+from pathlib import Path
 
 import dask
 from dask_jobqueue import SLURMCluster
@@ -34,7 +34,6 @@ if options.interface:
     worker += ["--interface", options.interface]
 
 with (
-    tempfile.TemporaryDirectory(prefix=".coreg-keys-", dir=".") as keys,  # Only its owner can open it.
     SLURMCluster(
         cores=options.cores,
         processes=1,  # Threads share one copy of the views.
@@ -44,7 +43,7 @@ with (
         account=options.account,
         job_name="coreg-dask",
         security=True,
-        shared_temp_directory=keys,
+        shared_temp_directory=Path.cwd(),  # for the workers' key, which only you can read
         scheduler_options={"host": options.host, "dashboard": False, "dashboard_address": "127.0.0.1:0"},
         job_script_prologue=prologue,
         worker_extra_args=worker,

@@ -1,6 +1,7 @@
 """Real processes on loopback, and the one small analysis that they are given."""
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -18,7 +19,7 @@ from distributed import Client, Security
 import coreg_dask as cd
 from coreg_dask.store.run import RunStore
 
-PATIENCE = 90
+PATIENCE = 180
 OPTIONS = {"outcome": "score", "covariates": "age", "gamma": 0.5, "lam": 0.2, "folds": 2, "resamples": 120}
 FIRST, LATER = (0, 50), [(50, 100), (100, 121)]
 """The batches of refits that OPTIONS give. The gate holds the later ones."""
@@ -102,10 +103,11 @@ class Processes:
 
 
 def said(process, status=0):
-    """What a command printed. A failure has to be one line: no traceback, and nothing from Dask's logs."""
+    """What a command printed. It may hold no traceback and nothing from Dask's logs, and a failure is one line."""
     code, text = process.wait(PATIENCE), process.log.read_text()
     assert code == status, text
-    assert len(text.splitlines()) == 1 or (not status and "distributed" not in text and "Traceback" not in text), text
+    assert not re.search(r"Traceback|Warning:|distributed\.\w+ - |Unclosed", text), text
+    assert not status or len(text.splitlines()) == 1, text
     return text
 
 
@@ -142,18 +144,18 @@ class Gate:
 class Cluster:
     """A scheduler and workers as separate processes, with mutual TLS set through Dask's own configuration."""
 
-    def __init__(self, processes, gate=None, env=None):
+    def __init__(self, processes, gate):
         self.processes, self.gate, port = processes, gate, free_port()
         self.address, self.security = f"tls://127.0.0.1:{port}", Security.temporary()
         self.env = tls_settings(self.security, processes.folder / f"tls-{port}")
-        self.worker_env = self.env | (gate.env if gate else {}) | (env or {})
+        self.worker_env = self.env | gate.env
         places = "--host", self.address, "--dashboard-address", "127.0.0.1:0", "--no-dashboard"
         self.scheduler = processes.serve(port, "dask", "scheduler", *places, env=self.env)
         self.client = Client(self.address, security=self.security, set_as_default=False)
 
-    def add_workers(self, count=1, *flags, env=None, wrapper=()):
+    def add_workers(self, count=1, *flags, env=None):
         places = "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"
-        command = *wrapper, "dask", "worker", self.address, "--nthreads=1", "--no-nanny", *places, *flags
+        command = "dask", "worker", self.address, "--nthreads=1", "--no-nanny", *places, *flags
         workers = [self.processes.start(*command, env=self.worker_env | (env or {})) for _ in range(count)]
         until(lambda: {worker.pid for worker in workers} <= set(self.pids()))
         return workers

@@ -5,6 +5,7 @@ import shutil
 import signal
 import sys
 
+import psutil
 import pytest
 from distributed import Security
 
@@ -67,6 +68,7 @@ def test_an_owner_who_wakes_after_a_takeover_stops(cluster, study, expected, tmp
     command = cluster.run(study, tmp_path)
     cluster.gate.midway(tmp_path)
     command.send_signal(signal.SIGSTOP)
+    until(lambda: psutil.Process(command.pid).status() == psutil.STATUS_STOPPED)
     claim = tmp_path / "run.zarr/owners/1.json"
     claim.write_text(json.dumps(json.loads(claim.read_text()) | {"heard": 0}))  # It has slept for long.
     cluster.gate.set()
@@ -131,19 +133,19 @@ def test_runs_share_a_cluster(cluster, study, simulation, expected, tmp_path):
     until(lambda: is_empty(cluster))
 
 
-def test_another_version_is_refused_before_any_work(cluster, study, tmp_path):
+def test_a_worker_that_changes_version_in_mid_run_does_no_work(cluster, study, tmp_path):
     def pretend(version):
         sys.modules["coreg_dask"].__version__ = version
 
-    worker = min(cluster.client.nthreads())
-    cluster.client.run(pretend, "0.0.1", workers=[worker])
+    cluster.gate.set("hold")
+    command = cluster.run(study, tmp_path)
+    cluster.gate.midway(tmp_path)
+    cluster.client.run(pretend, "0.0.1")
     try:
-        for call in (cd.run, cd.submit):
-            with pytest.raises(cd.RunError, match=f"Worker {worker} has coreg-dask 0.0.1"):
-                call(study, tmp_path / "out", client=cluster.client, **OPTIONS)
+        cluster.gate.set()
+        assert "has coreg-dask 0.0.1" in said(command, 1)
     finally:
         cluster.client.run(pretend, cd.__version__)
-    assert not (tmp_path / "out").exists()
 
 
 @pytest.mark.parametrize("damage", ["missing", "corrupt"])

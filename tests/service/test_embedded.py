@@ -38,6 +38,13 @@ def test_stays_on_loopback_and_stops_cleanly(flags, stop, study, expected, proce
     assert tables(tmp_path) == expected
 
 
+def test_ctrl_c_while_the_workers_start(study, processes, tmp_path):
+    command = processes.run(study, tmp_path, "--workers=1")
+    until(lambda: any("spawn_main" in " ".join(each.cmdline()) for each in psutil.Process(command.pid).children()))
+    os.killpg(command.pid, signal.SIGINT)
+    assert "Interrupted" in said(command, 130)
+
+
 def test_workers_end_with_a_killed_client_and_one_worker_writes_the_same_files(
     study, finished, processes, gate, tmp_path
 ):

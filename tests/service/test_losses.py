@@ -4,6 +4,8 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 import coreg_dask as cd
 from coreg_dask.cluster import shelf
 from tests.service.harness import FIRST, LATER, OPTIONS, PATIENCE, Cluster, committed, said, tables, until
@@ -72,6 +74,18 @@ def test_a_queued_run_that_is_cancelled_never_starts(own_cluster, study, gate, t
     until(own_cluster.is_idle)
     assert job.progress().state == "cancelled"
     assert gate.batches() == []
+
+
+@pytest.mark.parametrize(
+    ("package", "found"), [("__version__ = '0.0.1'", "coreg-dask 0.0.1"), ("raise ImportError", "no coreg-dask")]
+)
+def test_a_worker_with_other_software_is_refused_before_any_work(package, found, own_cluster, study, tmp_path):
+    (tmp_path / "coreg_dask.py").write_text(package)
+    own_cluster.add_workers(env={"PYTHONPATH": str(tmp_path), "DASK_DISTRIBUTED__WORKER__PRELOAD": "[]"})
+    for call in (cd.run, cd.submit):
+        with pytest.raises(cd.RunError, match=f"Worker tls://.* has {found}"):
+            call(study, tmp_path / "out", client=own_cluster.client, **OPTIONS)
+    assert not (tmp_path / "out").exists()
 
 
 def test_views_beyond_a_workers_memory_give_the_same_tables(own_cluster, study, expected, gate, tmp_path):

@@ -1,0 +1,88 @@
+"""The cluster that a call starts for itself. It listens on loopback only, and leaves the process as it found it."""
+
+import logging
+import os
+import signal
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from multiprocessing import resource_tracker
+from typing import Any
+
+import dask
+from dask.system import CPU_COUNT
+from distributed import LocalCluster
+
+from coreg_dask.errors import RunError
+
+_LOOPBACK = "127.0.0.1"
+_SETTINGS = {
+    "distributed.scheduler.worker-ttl": None,  # A laptop may sleep.
+    "distributed.worker.memory.pause": False,  # With nothing to spill, a paused worker never goes on.
+    "distributed.worker.profile.enabled": False,
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+}
+
+
+@contextmanager
+def embedded_cluster(workers: int | None, memory_limit: str | int | None) -> Iterator[LocalCluster]:
+    """With neither argument, the workers are threads of this process."""
+    options: dict[str, Any]
+    if (workers, memory_limit) == (None, None):
+        # Threads start at once, share one copy of the views, and need no `__main__` guard.
+        options = {"processes": False, "n_workers": 1, "threads_per_worker": CPU_COUNT, "memory_limit": 0}
+        options["protocol"] = "inproc://"
+    else:
+        # Whoever reaches a scheduler can run code on it, and on a shared machine everyone reaches loopback.
+        options = {"n_workers": workers or CPU_COUNT, "threads_per_worker": 1, "security": True}
+        options |= {"host": _LOOPBACK, "memory_limit": memory_limit or "auto"}
+        options["preload"] = [__name__, *dask.config.get("distributed.worker.preload")]
+    logger = logging.getLogger("distributed")
+    with ExitStack() as stack:
+        stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL)
+        stack.callback(_restore_environment, dict(os.environ))
+        with ThreadPoolExecutor(1) as pool:
+            starting = pool.submit(_start, options)
+            try:
+                starting.exception()
+            finally:  # Dask cannot close a cluster that is half started, so Ctrl-C has to wait for it.
+                cluster = stack.enter_context(starting.result())
+        yield cluster
+
+
+def dask_setup(worker: object) -> None:
+    """Dask calls this in each worker process. They share the user's terminal, where the client reports for them."""
+    logging.disable()
+
+
+def _start(options: dict[str, Any]) -> LocalCluster:
+    if "preload" in options and os.name == "posix":
+        # Ctrl-C goes to every process of the terminal. Workers inherit this thread's mask, and leave it to the client.
+        resource_tracker.ensure_running()  # Started later, it would lift the mask.
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    with dask.config.set(_SETTINGS), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Setting `dashboard`")  # It is the only way to turn a worker's off.
+        try:
+            return LocalCluster(
+                scheduler_kwargs={"dashboard": False},
+                dashboard=False,
+                dashboard_address=f"{_LOOPBACK}:0",
+                worker_dashboard_address=f"{_LOOPBACK}:0",
+                silence_logs=logging.CRITICAL,
+                **options,
+            )
+        except RuntimeError as error:
+            raise RunError(
+                f"The workers did not start ({error}). A script that asks for worker processes has to do so "
+                'under `if __name__ == "__main__":`.'
+            ) from error
+
+
+def _restore_environment(before: dict[str, str]) -> None:
+    """Dask sets its workers' variables, such as OMP_NUM_THREADS=1, in the process that starts them."""
+    for name in os.environ.keys() - before.keys():
+        del os.environ[name]
+    os.environ.update(before)
