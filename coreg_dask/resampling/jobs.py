@@ -58,7 +58,11 @@ class Bench:
             yield from solve(self.views, [problems[i] for i in part], self.pause)
 
     def execute(self, name: str, job: Job, design: Design) -> Arrays:
-        return join(job.run(self, design, items) for items in batches(job))
+        """With no other worker to keep busy, batches are larger, so that the slowest fits' last scans have company."""
+        step = 5 * job.batch
+        return join(
+            job.run(self, design, range(job.items)[start : start + step]) for start in range(0, job.items, step)
+        )
 
 
 def batches(job: Job, finished: Iterable[range] = ()) -> list[range]:

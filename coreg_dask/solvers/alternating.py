@@ -17,11 +17,12 @@ from coreg_dask.solvers.turns import Logistic, Pool, State, Terms
 
 # These set a fit's route, so they are constants: nothing about the batch or the machine enters them.
 _ALL = 1024  # a view this narrow is never scanned: every feature is a candidate
-_OPENING, _LATER, _PER_SELECTED = 300, 500, 3  # candidates at the first scan, at later ones, and per selected feature
-_FLOOR = 0.55  # of lam: a shorter gradient makes no candidate
-_ROUGH = 0.02  # the optimality that is enough while another scan is due
-_ADMIT, _GROWTH = 16, 0.5  # a working set takes this many violators at a time, or this share of its selected features
-_INNER = 0.2  # turns on a working set cut the optimality to this share before all candidates are checked again
+_SHARE, _FEWEST = 0.01, 300  # of a view's features are candidates, which costs about a quarter of a scan
+_MOST, _MOST_VALUES = 3000, 4_000_000  # but no more than this many, nor than take this much room
+_PER_SELECTED = 3  # or this many for each selected feature
+_FLOOR = 0.5  # of lam: a shorter gradient makes no candidate
+_ROUGH = 0.005  # the optimality that is enough while another scan is due
+_WIDEN = 1.3  # and this many times more at each of a slow fit's next scans, which few others share
 _START_RIDGE = 1.0
 
 
@@ -89,52 +90,47 @@ class _Fit:
                 continue
             if self.method.ridge_start:
                 continue  # with no candidates and no bound, the next round scans its residuals
-            answer = yield Scan(self.order[m], self.rows, y[None], _OPENING)
+            answer = yield Scan(self.order[m], self.rows, y[None], self._count(m))
             floor = _FLOOR * self.state.lam[m]
             likely = answer.squares * (pulls @ pulls) > floor**2 * (1 - ERROR)
-            entry.propose(answer.features[likely], np.outer(pulls, y), _OPENING, floor)
+            entry.propose(answer.features[likely], np.outer(pulls, y), self._count(m), floor)
         self.scans += 1
 
     def rescan(self, unsure: list[int]) -> Steps[None]:
         parts = [bool(self.terms.alpha_curvature), bool(self.terms.theta_curvature)]
         for m in unsure:
             entry, residuals = self.lists[m], self.state.residuals[m]
-            count, floor = max(_LATER, _PER_SELECTED * len(entry.selected)), _FLOOR * self.state.lam[m]
-            if self.idle:  # more features are on the point of entering than were candidates: twins, as a rule
-                count = max(count, 2 * len(entry.features))
+            count, floor = self._count(m), _FLOOR * self.state.lam[m]
             answer = yield Scan(self.order[m], self.rows, residuals[parts], count, floor**2)
             entry.propose(answer.features, residuals, count, floor)
         self.scans += 1
+
+    def _count(self, m: int) -> int:
+        entry = self.lists[m]
+        usual = min(_SHARE * self.views[m].width, _MOST, _MOST_VALUES / len(self.rows))
+        count = max(usual, _FEWEST, _PER_SELECTED * len(entry.selected))
+        count *= _WIDEN ** min(max(self.scans - 2, 0), 3)
+        # If the last candidates gave it nothing to do, more features tie for a place than were taken: twins, as a rule.
+        return int(max(count, 2 * len(entry.features) * self.idle))
 
     def improve(self) -> list[int]:
         """Solve on the candidates, and return the views whose other features now need a scan."""
         pool, tol = gather(self.views, self.rows, self.lists), self.method.tol
         before = self.sweeps
-        gram = self._descend(pool, np.empty((len(self.views), 0, 0)), max(tol, _ROUGH))
+        self._descend(pool, max(tol, _ROUGH))
         if not (unsure := self._unsure()):
-            self._descend(pool, gram, tol)
+            self._descend(pool, tol)
             if not (unsure := self._unsure()) and share_ties(pool, tol):
-                self.optimality = turns.check(pool, self.state, self.terms, self.logistic)
+                self._descend(pool, np.inf)  # a check alone
         record(pool, self.lists)
         self.idle = self.sweeps == before
         # A fit that has run out of sweeps gets one more scan, so that its optimality covers every feature.
         return [] if before >= self.method.max_iter else unsure
 
-    def _descend(self, pool: Pool, gram: np.ndarray, tol: float) -> np.ndarray:
-        while True:
-            self.optimality = turns.check(pool, self.state, self.terms, self.logistic)
-            left = self.method.max_iter - self.sweeps
-            if self.optimality <= tol or left <= 0:
-                return gram
-            held = np.count_nonzero(pool.coef.any(axis=1), axis=1)
-            most = np.maximum(_ADMIT, (held * _GROWTH).astype(int))
-            needed = int((np.maximum(pool.working, held) + most).max())
-            if needed > gram.shape[1]:
-                gram, old = np.empty((len(gram), 2 * needed, 2 * needed)), gram
-                gram[:, : old.shape[1], : old.shape[1]] = old
-            turns.admit(pool, gram, tol / 2, most)
-            goal = max(tol * 0.8, self.optimality * _INNER)
-            self.sweeps += turns.take_turns(pool, gram, self.state, self.terms, self.logistic, goal, left)
+    def _descend(self, pool: Pool, tol: float) -> None:
+        left = self.method.max_iter - self.sweeps
+        self.optimality, sweeps = turns.descend(pool, self.state, self.terms, self.logistic, float(tol), left)
+        self.sweeps += sweeps
 
     def _unsure(self) -> list[int]:
         """The views in which a feature that is no candidate could be a violator, or the twin of a selected one."""

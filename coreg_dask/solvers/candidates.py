@@ -48,16 +48,7 @@ class Shortlist:
 def gather(views: Sequence[Columns], rows: Rows, lists: Sequence[Shortlist]) -> Pool:
     """Standardise each view's selected features and candidates."""
     features = [union(entry.selected, entry.features) for entry in lists]
-    sizes = np.array([len(chosen) for chosen in features])
-    shape = len(views), sizes.max()
-    pool = Pool(
-        np.empty((*shape, len(rows))),
-        np.zeros(shape, np.int64),
-        np.zeros((shape[0], 2, shape[1])),
-        np.zeros(shape),
-        sizes,
-        np.zeros_like(sizes),
-    )
+    pool = Pool.empty([len(chosen) for chosen in features], len(rows))
     for m, (view, entry, chosen) in enumerate(zip(views, lists, features, strict=True)):
         columns, _ = rows.standardise(view, chosen, pool.columns[m, : len(chosen)])
         pool.features[m, : len(chosen)] = chosen
@@ -85,7 +76,6 @@ def record(pool: Pool, lists: Sequence[Shortlist]) -> None:
     """Copy the pool's non-zero coefficients into the shortlists."""
     for m, entry in enumerate(lists):
         held = np.flatnonzero(pool.coef[m].any(axis=0))
-        held = held[np.argsort(pool.features[m, held])]
         entry.selected, entry.coef = pool.features[m, held], pool.coef[m][:, held]
 
 

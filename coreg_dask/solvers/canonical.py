@@ -65,7 +65,11 @@ def gram_product(view: int, rows: Rows, dual: np.ndarray) -> Steps[np.ndarray]:
 
 
 def leading_pairs(
-    multiply: Callable[[int, np.ndarray], Steps[np.ndarray]], signs: np.ndarray, ridges: Sequence[float], count: int
+    multiply: Callable[[int, np.ndarray], Steps[np.ndarray]],
+    signs: np.ndarray,
+    ridges: Sequence[float],
+    count: int,
+    tol: float = _TOL,
 ) -> Steps[Pairs]:
     """Maximise the sum over pairs of views of score' diag(signs) score, where `multiply` turns a dual into a score.
 
@@ -101,7 +105,7 @@ def leading_pairs(
                     pull = signs * sum(pairs.scores[q][component] for q in views if q != m)
                     held = dual if np.isinf(ridges[m]) else score + ridges[m] * dual
                     residual = max(residual, (yield from extend(m, pull / value - held)))
-            if residual <= _TOL or max(map(len, duals)) >= _MOST_VECTORS * (component + 1):
+            if residual <= tol or max(map(len, duals)) >= _MOST_VECTORS * (component + 1):
                 break
         worst = max(worst, residual)
     return _best(duals, scores, signs, ridges, count)._replace(residual=worst)

@@ -35,9 +35,14 @@ class Columns:
         self.missing = np.float32(MISSING_CALL if raw.dtype == np.int8 else np.nan)
         self.mean, spread = np.empty(self.width), np.empty(self.width)
         for start, block in blocks:
-            block, here = np.require(block, raw.dtype, ["C", "W"]), slice(start, start + len(block))
+            here = slice(start, start + len(block))
+            if keep is None and isinstance(raw, np.ndarray):
+                raw[here] = block
+                block = raw[here]
+            else:
+                block = np.require(block, raw.dtype, ["C", "W"])
+                raw[here] = block if keep is None else block.take(keep, axis=1)
             _describe(block, self.missing, self.mean[here], spread[here])
-            raw[here] = block if keep is None else block.take(keep, axis=1)
         if not np.isfinite(spread).all():
             feature = np.flatnonzero(~np.isfinite(spread))[0]
             raise InputError(f"Column {feature} holds an infinity. Replace it by a number, or by NaN if it is missing.")

@@ -17,7 +17,7 @@ ERROR = 5e-3
 
 # On AVX-512, OpenBLAS does not repack a product of up to a million multiplications. Tiles of twelve columns against
 # aligned panels stay under that limit, and run a third faster than one large product.
-_UNPACKED_LIMIT, _SMALL_TILE, _LARGE_TILE = 1_000_000, 12, 384
+_UNPACKED_LIMIT, _SMALL_TILE, _LARGE_TILE = 1_000_000, 12, 192
 _UNPACKED_CORES = {"SkylakeX", "Cooperlake", "SapphireRapids"}
 
 
@@ -34,9 +34,9 @@ class Panels(NamedTuple):
         """Each group is the subjects that it covers and its (vectors, those subjects) values."""
         edges = np.cumsum([0] + [len(vectors) for _, vectors in groups])
         total, widest = int(edges[-1]), min(_widest_panel(subjects), 128)
-        tile, count = (_SMALL_TILE, -(-total // widest)) if widest else (_LARGE_TILE, min(total, 1))
+        tile, count, lanes = (_SMALL_TILE, -(-total // widest), 16) if widest else (_LARGE_TILE, min(total, 1), 4)
         width = -(-total // max(count, 1))
-        width = width if width <= 4 else -(-width // 16) * 16
+        width = width if width <= 4 else -(-width // lanes) * lanes
         flat = np.zeros((count * width, subjects), np.float32)
         for start, (index, vectors) in zip(edges, groups, strict=False):
             flat[start : start + len(vectors), index] = vectors

@@ -29,8 +29,9 @@ class SparseCanonical:
     def fit(self, views: Sequence[Columns], rows: Rows, outcome: np.ndarray | None) -> Steps[Solution]:
         sides = [_Side(m, view, rows, self.lam[m]) for m, view in enumerate(views)]
         signs, worst, steps = np.ones(len(rows)), 0.0, 0
+        close = min(self.tol * 10, max(*self.lam, 1e-5))  # Thresholding wipes out any smaller error of the start.
         for _ in range(self.components):
-            start = yield from leading_pairs(lambda m, dual: sides[m].multiply(dual), signs, (np.inf, np.inf), 1)
+            start = yield from leading_pairs(lambda m, dual: sides[m].multiply(dual), signs, (np.inf, np.inf), 1, close)
             scores, move = [score[0] for score in start.scores], np.inf
             for _ in range(self.max_iter):
                 steps, move = steps + 1, 0.0

@@ -1,6 +1,8 @@
-"""The views' turns on their candidates: coordinate descent in float64, in compiled code.
+"""The views' turns on their candidates, in compiled code. Arrays lead with the view.
 
-Arrays lead with the view. Each view's working set is the first `working[m]` of its `sizes[m]` candidates.
+`check` works on all candidates in float64, and alone decides when a fit is done. Between checks, coordinate descent
+runs on a working set. Its products are float32, which halves its memory traffic, but they are products of changes
+since the last check, so their rounding shrinks with the changes and puts no floor under the optimality.
 """
 
 from typing import NamedTuple
@@ -12,10 +14,13 @@ from coreg_dask.solvers.compiled import kernel
 TIE = 1 - 1e-12
 """Two standardised columns whose product is this close to 1 or -1 are the same column."""
 
-# Of coordinate descent in a turn, forwards and then backwards. One direction alone spirals in on correlated columns,
-# and momentum turns that spiral outwards.
-_PASSES = 2
+# These set a fit's route, so they are constants: nothing about the batch or the machine enters them.
+_ADMIT, _GROWTH = 16, 0.5  # a working set takes this many violators at a time, or this share of its selected features
+_NEAR = 0.1  # and those whose slack is less than this share of the optimality, which tend to enter next
+_LAG = 0.3  # momentum after k sweeps is k/(k + this). Nesterov's slower rise takes half as many sweeps again
+_INNER = 0.2  # turns on a working set cut the optimality to this share before all candidates are checked again
 _FLARE, _DAMPING = 4.0, 0.9  # when a sweep's squared move grows by the first, momentum's ceiling falls by the second
+_LANES = 32  # float32 rows are padded to a multiple of this, so that their loops have no scalar tail
 
 
 class Terms(NamedTuple):
@@ -51,126 +56,191 @@ class Logistic(NamedTuple):
 
 
 class Pool(NamedTuple):
-    """The candidates."""
+    """The candidates, and the working set among them. A view has the first `sizes[m]` and `working[m]` of each."""
 
     columns: np.ndarray  # (views, room, rows), standardised
-    features: np.ndarray  # (views, room)
+    features: np.ndarray  # (views, room), ascending
     coef: np.ndarray  # (views, 2, room)
+    gradient: np.ndarray  # (views, 2, room), at the last check
     excess: np.ndarray  # (views, room): each candidate's term of the optimality, below 0 where it has slack
     sizes: np.ndarray
     working: np.ndarray
+    members: np.ndarray  # (views, room): the working set's places among the candidates
+    narrow: np.ndarray  # its columns in float32
+    gram: np.ndarray  # their products
+
+    @classmethod
+    def empty(cls, sizes: list[int], rows: int) -> "Pool":
+        views, room = len(sizes), _padded.py_func(max(sizes))
+        return cls(
+            columns=np.empty((views, room, rows)),
+            features=np.zeros((views, room), np.int64),
+            coef=np.zeros((views, 2, room)),
+            gradient=np.empty((views, 2, room)),
+            excess=np.empty((views, room)),
+            sizes=np.array(sizes),
+            working=np.zeros(views, np.int64),
+            members=np.empty((views, room), np.int64),
+            narrow=np.empty((views, room, _padded.py_func(rows)), np.float32),
+            gram=np.empty((views, room, room), np.float32),
+        )
 
 
 @kernel
-def check(pool: Pool, state: State, terms: Terms, logistic: Logistic | None) -> float:
+def descend(
+    pool: Pool, state: State, terms: Terms, logistic: Logistic | None, tol: float, limit: int
+) -> tuple[float, int]:
+    """Take turns until the candidates' optimality is `tol`, or for `limit` sweeps. Return it, and the sweeps."""
+    sweeps = 0
+    while True:
+        optimality = _check(pool, state, terms, logistic)
+        if optimality <= tol or sweeps >= limit:
+            return optimality, sweeps
+        for m in range(len(pool.sizes)):
+            _admit(pool, m, -_NEAR * min(optimality, 0.3))
+        sweeps += _take_turns(pool, state, terms, logistic, max(0.8 * tol, _INNER * optimality), limit - sweeps)
+
+
+@kernel
+def _check(pool: Pool, state: State, terms: Terms, logistic: Logistic | None) -> float:
     """Recompute the state from the coefficients, and return the optimality among the candidates."""
-    for m in range(len(pool.sizes)):
+    for m, size in enumerate(pool.sizes):
         state.scores[m] = 0.0
-        _add_columns(pool.columns[m, : pool.sizes[m]], pool.coef[m], state.scores[m])
-        _aim(m, pool, state, terms)
+        _add_columns(pool.columns[m, :size], pool.coef[m], state.scores[m])
+        _aim(pool.coef[m, 1, :size], state.scores[m, 1], terms.normalise, state.targets[m])
     worst = 0.0
-    for m in range(len(pool.sizes)):
-        _residuals(m, state, terms, logistic)
-        size = pool.sizes[m]
-        gradient = np.empty((2, size))
+    for m, size in enumerate(pool.sizes):
+        gradient, coef, excess, lam = pool.gradient[m], pool.coef[m], pool.excess[m], state.lam[m]
+        _residuals(m, state, terms, logistic, state.residuals[m])
         gradients(pool.columns[m, :size], state.residuals[m], gradient)
         for j in range(size):
-            pool.excess[m, j] = _excess(
-                gradient[0, j], gradient[1, j], pool.coef[m, 0, j], pool.coef[m, 1, j], state.lam[m]
-            )
-            worst = max(worst, pool.excess[m, j])
+            excess[j] = _excess(gradient[0, j], gradient[1, j], coef[0, j], coef[1, j], lam)
+            worst = max(worst, excess[j])
     return worst
 
 
 @kernel
-def admit(pool: Pool, gram: np.ndarray, tol: float, most: np.ndarray) -> None:
-    """Move into the working sets whatever has a coefficient, then the `most` worst violators, and extend `gram`."""
-    for m in range(len(pool.sizes)):
-        start = stop = pool.working[m]
-        excess, features = pool.excess[m], pool.features[m]
-        for j in range(start, pool.sizes[m]):
-            if pool.coef[m, 0, j] != 0 or pool.coef[m, 1, j] != 0:
-                _swap(pool, m, stop, j)
-                stop += 1
-        for _ in range(most[m]):
-            best = -1
-            highest = tol
-            for j in range(stop, pool.sizes[m]):
-                if excess[j] >= highest and (best < 0 or excess[j] > highest or features[j] < features[best]):
-                    best, highest = j, excess[j]
-            if best < 0:
-                break
-            _swap(pool, m, stop, best)
-            stop += 1
-        if stop > start:
-            products = np.dot(pool.columns[m, start:stop], pool.columns[m, :stop].T)
-            for i in range(start, stop):
-                for j in range(i + 1):
-                    gram[m, i, j] = gram[m, j, i] = products[i - start, j]
-        pool.working[m] = stop
+def _admit(pool: Pool, m: int, least: float) -> None:
+    """Add to the working set whatever has a coefficient, then the worst violators, and extend its Gram matrix."""
+    columns, coef, members, narrow, gram = pool.columns[m], pool.coef[m], pool.members[m], pool.narrow[m], pool.gram[m]
+    start = stop = pool.working[m]
+    claim, held = pool.excess[m, : pool.sizes[m]].copy(), 0
+    for j in range(len(claim)):
+        if coef[0, j] != 0 or coef[1, j] != 0:
+            claim[j], held = np.inf, held + 1
+    for j in members[:start]:
+        claim[j] = -np.inf
+    waiting, most = np.empty(len(claim), np.int64), max(_ADMIT, int(held * _GROWTH))
+    count = 0
+    for j in range(len(claim)):
+        if claim[j] == np.inf:
+            members[stop], stop = j, stop + 1
+        elif claim[j] > least:
+            waiting[count], count = j, count + 1
+    for _ in range(min(most, count)):
+        best = waiting[0]
+        for j in waiting[:count]:
+            best = j if claim[j] > claim[best] else best
+        members[stop], stop, claim[best] = best, stop + 1, -np.inf
+    if stop == start:
+        return
+    for j in range(start, stop):
+        column, copy = columns[members[j]], narrow[j]
+        for i in range(len(column)):
+            copy[i] = column[i]
+        copy[len(column) :] = 0
+    products = np.dot(narrow[:stop], narrow[start:stop].T)
+    for i in range(stop):
+        for j in range(stop - start):
+            gram[i, start + j] = products[i, j]
+        gram[i, stop : _padded(stop)] = 0
+    for j in range(stop - start):
+        for i in range(start):
+            gram[start + j, i] = products[i, j]
+    pool.working[m] = stop
 
 
 @kernel
-def take_turns(
-    pool: Pool, gram: np.ndarray, state: State, terms: Terms, logistic: Logistic | None, tol: float, limit: int
-) -> int:
+def _take_turns(pool: Pool, state: State, terms: Terms, logistic: Logistic | None, tol: float, limit: int) -> int:
     """Sweep over the views until the working sets' optimality is `tol`, and count the sweeps.
 
-    Sweeps are extrapolated with Nesterov's momentum, restarted whenever a sweep pulls against it. Unlike Anderson's
+    Sweeps are extrapolated with momentum, restarted whenever a sweep pulls against it. Unlike Anderson's
     method, that is not drawn to fixed points that plain turns would leave.
     """
-    views, width = len(pool.sizes), gram.shape[1]
-    last_coef, step_coef = np.zeros((views, 2, width)), np.zeros((views, 2, width))
-    last_scores = state.scores.copy()
-    change, gradient = np.empty((2, width)), np.empty((2, width))
-    for m in range(views):
-        for part in range(2):
-            for j in range(pool.working[m]):
-                last_coef[m, part, j] = pool.coef[m, part, j]
+    working, scores, rows = pool.working, state.scores, len(state.outcome)
+    views, width = len(working), 0
+    for size in working:
+        width = max(width, _padded(size))
+    coefs, checked = np.zeros((views, 2, width)), np.zeros((views, 2, width))
+    for m, size in enumerate(working):
+        for j, place in enumerate(pool.members[m, :size]):
+            for part in range(2):
+                coefs[m, part, j], checked[m, part, j] = pool.coef[m, part, place], pool.gradient[m, part, place]
+    last_coefs, last_scores = coefs.copy(), scores.copy()
+    residuals, gradient = np.empty((2, rows)), np.empty((2, width))
+    by_row, by_feature = np.zeros((2, pool.narrow.shape[2]), np.float32), np.empty((2, width), np.float32)
     run, ceiling, least = 0, 1.0, np.inf
     for sweep in range(1, limit + 1):
         worst = agreement = moved = 0.0
-        for m in range(views):
-            size, coef = pool.working[m], pool.coef[m]
-            _residuals(m, state, terms, logistic)
-            gradients(pool.columns[m, :size], state.residuals[m], gradient)
+        for m, size in enumerate(working):
+            columns, coef, last, lam = pool.narrow[m, :size], coefs[m], last_coefs[m], state.lam[m]
+            _residuals(m, state, terms, logistic, residuals)
+            then, score, before = state.residuals[m], scores[m], coef.copy()
+            for part in range(2):
+                for i in range(rows):
+                    by_row[part, i] = residuals[part, i] - then[part, i]
+            gradients(columns, by_row, by_feature)
             for j in range(size):
-                worst = max(worst, _excess(gradient[0, j], gradient[1, j], coef[0, j], coef[1, j], state.lam[m]))
-                change[0, j], change[1, j] = -coef[0, j], -coef[1, j]
-            for number in range(_PASSES):
-                _descend(gram[m], size, number % 2 == 1, gradient, coef, terms.alpha_curvature, terms.theta_curvature, state.lam[m])
+                gradient[0, j], gradient[1, j] = (
+                    checked[m, 0, j] + by_feature[0, j],
+                    checked[m, 1, j] + by_feature[1, j],
+                )
+                if worst <= tol:
+                    worst = max(worst, _excess(gradient[0, j], gradient[1, j], coef[0, j], coef[1, j], lam))
+            _update(pool.gram[m], size, gradient, by_feature, coef, terms.alpha_curvature, terms.theta_curvature, lam)
             for part in range(2):
                 for j in range(size):
-                    change[part, j] += coef[part, j]
-                    step_coef[m, part, j] = coef[part, j] - last_coef[m, part, j]
-                    last_coef[m, part, j] = coef[part, j]
-                    agreement += change[part, j] * step_coef[m, part, j]
-                    moved += change[part, j] ** 2
-            _add_columns(pool.columns[m, :size], change, state.scores[m])
-            _aim(m, pool, state, terms)
+                    change = by_feature[part, j] = coef[part, j] - before[part, j]
+                    agreement += change * (coef[part, j] - last[part, j])
+                    moved += change * change
+            by_row[:] = 0
+            _add_columns(columns, by_feature, by_row)
+            for part in range(2):
+                for i in range(rows):
+                    score[part, i] += by_row[part, i]
+            _aim(coef[1], score[1], terms.normalise, state.targets[m])
         if worst <= tol or sweep == limit:
-            return sweep
+            break
         run = run + 1 if agreement > 0 else 0
         if moved > _FLARE * least and run > 2:
             run, ceiling = 0, ceiling * _DAMPING
         least = moved if run == 0 else min(least, moved)
-        momentum = min(max(run - 1, 0) / (run + 2), ceiling)
+        momentum = min(run / (run + _LAG), ceiling)
+        _extrapolate(coefs.ravel(), last_coefs.ravel(), momentum)
+        _extrapolate(scores.ravel(), last_scores.ravel(), momentum)
         for m in range(views):
-            for part in range(2):
-                for j in range(pool.working[m]):
-                    pool.coef[m, part, j] += momentum * step_coef[m, part, j]
-                for i in range(len(state.outcome)):
-                    step = state.scores[m, part, i] - last_scores[m, part, i]
-                    last_scores[m, part, i] = state.scores[m, part, i]
-                    state.scores[m, part, i] += momentum * step
-            _aim(m, pool, state, terms)
-    return 0
+            _aim(coefs[m, 1], scores[m, 1], terms.normalise, state.targets[m])
+    for m, size in enumerate(working):
+        for j, place in enumerate(pool.members[m, :size]):
+            pool.coef[m, 0, place], pool.coef[m, 1, place] = coefs[m, 0, j], coefs[m, 1, j]
+    return sweep
+
+
+@kernel
+def _extrapolate(values: np.ndarray, last: np.ndarray, momentum: float) -> None:
+    for i in range(len(values)):
+        values[i], last[i] = values[i] + momentum * (values[i] - last[i]), values[i]
+
+
+@kernel
+def _padded(size: int) -> int:
+    return -(-size // _LANES) * _LANES
 
 
 @kernel
 def gradients(columns: np.ndarray, residuals: np.ndarray, out: np.ndarray) -> None:
     for j in range(len(columns)):
-        first = second = 0.0
+        first = second = columns.dtype.type(0)
         for i in range(columns.shape[1]):
             first += columns[j, i] * residuals[0, i]
             second += columns[j, i] * residuals[1, i]
@@ -196,35 +266,35 @@ def _excess(g_alpha: float, g_theta: float, alpha: float, theta: float, lam: flo
 
 
 @kernel
-def _aim(m: int, pool: Pool, state: State, terms: Terms) -> None:
-    """Set view m's target from its score. While theta is 0, a normalised target keeps its last value."""
-    score, factor = state.scores[m, 1], 1.0
-    if terms.normalise:
+def _aim(theta: np.ndarray, score: np.ndarray, normalise: bool, target: np.ndarray) -> None:
+    """Set a view's target from its score. While theta is 0, a normalised target keeps its last value."""
+    factor = 1.0
+    if normalise:
         length = weight = 0.0
-        for j in range(pool.sizes[m]):
-            weight += abs(pool.coef[m, 1, j])
+        for j in range(len(theta)):
+            weight += abs(theta[j])
         for i in range(len(score)):
             length += score[i] * score[i]
         if weight == 0 or length == 0:
             return
         factor = 1 / np.sqrt(length)
     for i in range(len(score)):
-        state.targets[m, i] = score[i] * factor
+        target[i] = score[i] * factor
 
 
 @kernel
-def _residuals(m: int, state: State, terms: Terms, logistic: Logistic | None) -> None:
-    scores, out = state.scores[m], state.residuals[m]
-    for i in range(len(state.outcome)):
-        out[0, i] = terms.alpha_outcome * (state.outcome[i] - scores[0, i])
-        out[1, i] = terms.theta_outcome * state.outcome[i] - terms.theta_curvature * scores[1, i]
-    for other in range(len(state.targets)):
+def _residuals(m: int, state: State, terms: Terms, logistic: Logistic | None, out: np.ndarray) -> None:
+    outcome, scores, targets = state.outcome, state.scores[m], state.targets
+    for i in range(len(outcome)):
+        out[0, i] = terms.alpha_outcome * (outcome[i] - scores[0, i])
+        out[1, i] = terms.theta_outcome * outcome[i] - terms.theta_curvature * scores[1, i]
+    for other in range(len(targets)):
         if other != m:
-            for i in range(len(state.outcome)):
-                out[1, i] += terms.theta_others * state.targets[other, i]
+            for i in range(len(outcome)):
+                out[1, i] += terms.theta_others * targets[other, i]
     if logistic is not None:
         fit_offset(logistic.labels, logistic.basis, scores[0], logistic.offsets[m], out[0])
-        for i in range(len(state.outcome)):
+        for i in range(len(outcome)):
             out[0, i] *= terms.alpha_outcome
 
 
@@ -253,25 +323,37 @@ def fit_offset(
 
 
 @kernel
-def _descend(
-    gram: np.ndarray, size: int, backwards: bool, gradient: np.ndarray, coef: np.ndarray, c_alpha: float, c_theta: float, lam: float
+def _update(
+    gram: np.ndarray,
+    size: int,
+    gradient: np.ndarray,
+    shift: np.ndarray,
+    coef: np.ndarray,
+    c_alpha: float,
+    c_theta: float,
+    lam: float,
 ) -> None:
-    """One pass of exact updates of (alpha_j, theta_j)."""
-    g_alpha, g_theta = gradient[0], gradient[1]
-    for place in range(size):
-        j = size - 1 - place if backwards else place
+    """Update each (alpha_j, theta_j) forwards and then backwards. `shift` gathers what that does to the gradient.
+
+    One direction alone spirals in on correlated columns, and momentum turns that spiral outwards.
+    """
+    shift[:] = 0
+    s_alpha, s_theta, lanes = shift[0], shift[1], _padded(size)
+    for place in range(2 * size):
+        j = np.uint64(min(place, 2 * size - 1 - place))
         alpha, theta = coef[0, j], coef[1, j]
-        u, v = g_alpha[j] + c_alpha * alpha, g_theta[j] + c_theta * theta
+        u, v = gradient[0, j] + c_alpha * alpha - s_alpha[j], gradient[1, j] + c_theta * theta - s_theta[j]
         if u * u + v * v > lam * lam:
             coef[0, j], coef[1, j] = _shrink(u, v, c_alpha, c_theta, lam, alpha * alpha + theta * theta)
         elif alpha == 0 and theta == 0:
             continue
         else:
             coef[0, j] = coef[1, j] = 0.0
-        row, d_alpha, d_theta = gram[j], c_alpha * (coef[0, j] - alpha), c_theta * (coef[1, j] - theta)
-        for k in range(size):
-            g_alpha[k] -= d_alpha * row[k]
-            g_theta[k] -= d_theta * row[k]
+        d_alpha, d_theta = np.float32(c_alpha * (coef[0, j] - alpha)), np.float32(c_theta * (coef[1, j] - theta))
+        for k in range(lanes):
+            product = gram[j, k]
+            s_alpha[k] += d_alpha * product
+            s_theta[k] += d_theta * product
 
 
 @kernel
@@ -287,17 +369,6 @@ def _shrink(u: float, v: float, c_alpha: float, c_theta: float, lam: float, gues
         a, t = (u * over_alpha) ** 2, (v * over_theta) ** 2
         step = (a + t) * (np.sqrt(a + t) - 1) / (a * c_alpha * over_alpha + t * c_theta * over_theta)
         norm = max(norm + step, lowest)
-        if abs(step) <= 1e-4 * norm:
+        if abs(step) <= 0.1 * norm:  # what is left is of the order of its square, and 0 at a fixed point
             break
     return u * norm / (c_alpha * norm + lam), v * norm / (c_theta * norm + lam)
-
-
-@kernel
-def _swap(pool: Pool, m: int, a: int, b: int) -> None:
-    columns, coef = pool.columns[m], pool.coef[m]
-    for i in range(columns.shape[1]):
-        columns[a, i], columns[b, i] = columns[b, i], columns[a, i]
-    for part in range(2):
-        coef[part, a], coef[part, b] = coef[part, b], coef[part, a]
-    pool.features[m, a], pool.features[m, b] = pool.features[m, b], pool.features[m, a]
-    pool.excess[m, a], pool.excess[m, b] = pool.excess[m, b], pool.excess[m, a]
