@@ -40,8 +40,6 @@ def given_regions(metas: Mapping[str, ViewMeta], files: Any, labels: Any, window
     """`files` maps views to a file or a list of them, and `labels` maps views to their atlas's label file."""
     files = {find_view(metas, view): each for view, each in (files or {}).items()}
     labels = {find_view(metas, view): file for view, file in (labels or {}).items()}
-    if labels.keys() - files.keys() or (window and not files):
-        raise InputError("--region-labels and --gene-window go with --regions for the same view.")
     found = []
     for view, each in files.items():
         from coreg_dask.readers.regions import read_region_file
@@ -51,6 +49,12 @@ def given_regions(metas: Mapping[str, ViewMeta], files: Any, labels: Any, window
             found.append(read_region_file(file, view, meta.kind, meta.features, meta.geometry, **options))
     if len({(each.view, each.kind) for each in found}) < len(found):
         raise InputError("A view takes one atlas, one list of genes and one table of regions, and got two of a kind.")
+    if unused := labels.keys() - {each.view for each in found if each.kind == "atlas"}:
+        raise InputError(
+            f"--region-labels names an atlas's regions, and --regions gives view {min(unused)!r} no atlas."
+        )
+    if window and not any(each.kind == "gene" for each in found):
+        raise InputError("--gene-window widens gene ranges, and --regions gives none.")
     return found
 
 
@@ -80,16 +84,18 @@ def find_blocks(execute: Execute, design: Design, view: str, features: pd.DataFr
 def region_table(
     regions: RegionSet, chosen: csr_array, varying: np.ndarray, threshold: float, max_false: float | None
 ) -> pd.DataFrame:
+    """`needed` is the frequency from which a region is selected, and NaN for one so large that none would do."""
+    if regions.members.shape[1] != len(varying):
+        raise InputError(f"These regions were made for another study, whose view {regions.view!r} has other features.")
     resamples = chosen.shape[0]
     hits = ((chosen @ regions.members.T) > 0).sum(axis=0)
     chance = chance_level(regions.members @ varying.astype(int), np.diff(chosen.indptr), int(varying.sum()))
-    if max_false is not None:
-        threshold = _bounded(chance, threshold, resamples // 2, max_false)
-    frequency = hits / resamples
-    selected = (frequency - chance >= threshold * (1 - chance) - 1e-12) & (bdtrc(hits - 1, resamples, chance) < _LUCK)
+    needed = _needed_hits(chance, resamples, threshold, max_false)
+    frequency, selected = hits / resamples, hits >= needed
     scores = {"size": regions.members.sum(axis=1), "frequency": frequency, "chance": chance, "selected": selected}
     table = pd.concat([regions.table[["region"]], pd.DataFrame(scores), regions.table.drop(columns="region")], axis=1)
-    return table.assign(kind=regions.kind).iloc[np.lexsort((chance, -frequency, ~selected))].reset_index(drop=True)
+    table = table.assign(kind=regions.kind, needed=np.where(needed <= resamples, needed / resamples, np.nan))
+    return table.iloc[np.lexsort((chance, -frequency, ~selected))].reset_index(drop=True)
 
 
 def chance_level(sizes: np.ndarray, drawn: np.ndarray, features: int) -> np.ndarray:
@@ -103,11 +109,15 @@ def chance_level(sizes: np.ndarray, drawn: np.ndarray, features: int) -> np.ndar
     return np.clip(1 - missed @ repeats / len(drawn), 0, 1).round(9)[place]
 
 
-def _bounded(chance: np.ndarray, least: float, pairs: int, max_false: float) -> float:
-    """The features' bound does not cover regions, so add up the same bound for each region at its own chance level."""
-    levels, repeats = np.unique(chance[chance < 1], return_counts=True)
-    for tau in bounds.thresholds(pairs):
-        needed = np.ceil((levels + tau * (1 - levels)) * 2 * pairs - 1e-9) / (2 * pairs)
-        if tau >= least and np.minimum(bounds.tail(needed, levels, pairs), 1) @ repeats <= max_false:
-            return float(tau)
-    return 2.0  # which no frequency reaches
+def _needed_hits(chance: np.ndarray, resamples: int, threshold: float, max_false: float | None) -> np.ndarray:
+    levels, place = np.unique(chance, return_inverse=True)
+    beyond_chance = np.ceil((levels + threshold * (1 - levels)) * resamples - 1e-9)
+    beyond_luck = (bdtrc(np.arange(resamples + 1) - 1, resamples, levels[:, None]) >= _LUCK).sum(axis=1)
+    needed = np.maximum(beyond_chance, beyond_luck)
+    if max_false is not None and chance.any():
+        # The features' bound does not cover regions. Each gets a part of `max_false` in proportion to its chance level,
+        # as each feature does, so that a few large regions cannot use up what the small ones need.
+        taus = bounds.thresholds(resamples // 2)
+        met = bounds.tail(taus, levels[:, None], resamples // 2) <= max_false * levels[:, None] / chance.sum()
+        needed = np.maximum(needed, np.where(met, np.round(taus * resamples), np.inf).min(axis=1))
+    return needed[place]

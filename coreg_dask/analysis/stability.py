@@ -64,7 +64,8 @@ class Stability:
         return self.arrays["optimality"][1:]
 
     def coefficients(self, view: str, component: int = 0) -> tuple[csr_array, csr_array]:
-        """Return alpha and theta, each (resamples, features). Signs and components follow the fit to all subjects."""
+        """Return alpha and theta, each (resamples, features). Unless the outcome starts theta, its signs and components
+        follow the fit to all subjects."""
         check_count("component", component, 0, self.settings.recipe.components - 1)
         return self._matrix(view, 0)[1:], self._matrix(view, 1 + component)[1:]
 
@@ -79,7 +80,8 @@ class Stability:
         the mean of their signs there, which is 1 or -1 where the sign never changes."""
         times, columns = self.chosen(view).sum(axis=0), {}
         times = np.where(times > 0, times, np.nan)
-        for name, values in zip(("alpha", "theta"), self.coefficients(view), strict=True):
+        alpha, theta = self.coefficients(view)
+        for name, values in {"alpha": alpha, "theta": theta * self._orientation[:, None]}.items():
             columns[f"{name}_size"] = abs(values).sum(axis=0) / times
             columns[f"{name}_sign"] = values.sign().sum(axis=0) / times
         return pd.DataFrame(columns, self._meta(view).features.index)
@@ -132,6 +134,16 @@ class Stability:
     def varying(self, view: str) -> np.ndarray:
         """The features that are not constant. Only they count towards a bound or a chance level."""
         return np.bincount(self.arrays[f"constant.{self._number(view)}"], minlength=self._meta(view).width) == 0
+
+    @cached_property
+    def _orientation(self) -> np.ndarray:
+        """-1 for a resample whose theta is the mirror image of the full fit's, in all views at once.
+
+        MT-CoReg cannot tell the two apart, and where the views agree on more than the outcome, either may come out.
+        """
+        thetas = [self._matrix(view, 1) for view in self.metas]
+        likeness = np.sum([theta[1:] @ theta[:1].toarray()[0] for theta in thetas], axis=0)
+        return np.where((likeness < 0) & (self.settings.recipe.model == "mtcoreg"), -1, 1)
 
     def _number(self, view: str) -> int:
         return list(self.metas).index(find_view(self.metas, view))

@@ -7,9 +7,10 @@ import numpy as np
 from coreg_dask.resampling.design import Design
 from coreg_dask.resampling.draws import exchange
 from coreg_dask.resampling.grids import Grid
-from coreg_dask.resampling.jobs import FITS_IN_BATCH, Arrays, Bench
+from coreg_dask.resampling.jobs import FITS_IN_BATCH, Arrays, Bench, Execute
 from coreg_dask.resampling.tuning import tune
 from coreg_dask.solvers.columns import Columns, fill_missing
+from coreg_dask.solvers.recipe import Point
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Permutations:
     def run(self, bench: Bench, design: Design, items: range) -> Arrays:
         # Permuted residuals are not 0 or 1, so neither the loss nor the folds may treat the observed ones as such.
         design = replace(design, binary=False, outcome=design.outcome if self.predicts else None)
-        grid = replace(self.grid, recipe=replace(self.grid.recipe, loss="squared"))
+        grid = _under_squared_loss(self.grid, design)
         statistics, unconverged = [], []
         for number in items:
             rng = design.random("permutation", number) if number else None
@@ -43,6 +44,26 @@ class Permutations:
             statistics.append(tuned.scores[tuned.lowest]["rss" if self.predicts else "correlation"])
             unconverged.append(tuned.unconverged.sum())
         return {"statistic": np.array(statistics), "unconverged": np.array(unconverged)}
+
+
+@dataclass(frozen=True)
+class _Rescaled(Grid):
+    factors: tuple[float, ...] = ()
+    """Of lam, for each gamma."""
+
+    def rounds(self, execute: Execute, design: Design) -> list[list[Point]]:
+        factor, (points,) = dict(zip(self.gammas, self.factors, strict=True)), super().rounds(execute, design)
+        return [[Point(gamma, tuple(factor[gamma] * each for each in lam)) for gamma, lam in points]]
+
+
+def _under_squared_loss(grid: Grid, design: Design) -> Grid:
+    """A given lam of the logistic loss keeps its share of the lam that selects nothing."""
+    squared = replace(grid, recipe=replace(grid.recipe, loss="squared"))
+    if not grid.recipe.logistic or grid.lams is None or design.outcome is None:
+        return squared
+    spread = design.rows().outcome(design.outcome)[1]
+    factors = tuple(squared.pull(gamma, spread) / grid.pull(gamma, spread) for gamma in grid.gammas)
+    return _Rescaled(**vars(squared), factors=factors)
 
 
 def permute_outcome(design: Design, rng: np.random.Generator | None) -> Design:
