@@ -1,0 +1,131 @@
+"""What the speed benchmarks share: studies, clusters, timers, and the running of a peer."""
+
+import json
+import logging
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from bed_reader import open_bed
+from distributed import Client, SubprocessCluster
+
+import coreg_dask as cd
+
+SEEDS = 101, 102, 103
+"""None of these was used to set the solver's constants."""
+LAM, LASSO_LAM = 0.106, 0.12
+ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"], "1")
+SHAPES = {
+    "tiny": (40, 120, 40),
+    "paper": (362, 85_796, 98_804),
+    "tall": (20_000, 10_000, 10_000),
+    "10 x subjects": (3_620, 85_796, 98_804),
+    "10 x features": (362, 857_960, 988_040),
+}
+
+
+@dataclass
+class Lab:
+    """Makes each study once, in a scratch folder."""
+
+    folder: Path
+    adelie: str | None
+    """The Python of an environment that has adelie."""
+
+    def study(self, shape="paper", seed=SEEDS[0]):
+        """`y` carries the planted signal with age and site taken out, and `noise` is `y` shuffled."""
+        address = self.folder / f"{shape} {seed}.zarr"
+        if not (address / "zarr.json").exists():
+            if shape == "kg_eur":
+                with open_bed(Path(os.environ["COREG_TEST_DATA"], "kg_eur", "EUR_subset.bed")) as bed:
+                    simulation = cd.simulate(bed.iid_count, snps=bed.read(dtype="int8"), seed=seed)
+            else:
+                simulation = cd.simulate(*SHAPES[shape], seed=seed)
+            samples, rng = simulation.samples, np.random.default_rng(seed)
+            known = pd.get_dummies(samples[["age", "site"]]).to_numpy(float)
+            samples["y"] = samples["score"] - known @ np.linalg.lstsq(known, samples["score"])[0]
+            samples["noise"] = rng.permutation(samples["y"])
+            samples[[f"covariate_{k}" for k in range(20)]] = rng.standard_normal((len(samples), 20))
+            simulation.study().save(address)
+        return cd.open_study(address)
+
+    def peer(self, study, draws, **arguments):
+        """Run `peers.py` on these row weights. None if the peer is adelie and there is no environment for it."""
+        if (python := self.adelie if arguments["name"] == "adelie" else sys.executable) is None:
+            return None
+        first, second = matrices(study)
+        np.savez(file := self.folder / "peer.npz", first=first, second=second, y=study.samples["y"], draws=draws)
+        command = [python, Path(__file__).with_name("peers.py"), json.dumps({"file": str(file), **arguments})]
+        answer = subprocess.run(command, env=os.environ | ONE_THREAD, check=True, stdout=subprocess.PIPE).stdout
+        print(f"  {arguments}: {answer.decode().strip()}", file=sys.stderr)
+        return json.loads(answer.splitlines()[-1])
+
+
+def matrices(study):
+    """The views as users hold them: (subjects, features), row-major."""
+    return [np.ascontiguousarray(study.source(view).take(np.arange(meta.width)).T) for view, meta in study.meta.items()]
+
+
+def timed(call, repeats=1):
+    """The median seconds, and the last result."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = call()
+        seconds.append(time.perf_counter() - start)
+    return float(np.median(seconds)), result
+
+
+def command(*words):
+    return subprocess.run(
+        [Path(sys.executable).with_name("coreg-dask"), *map(str, words)], check=True, capture_output=True
+    )
+
+
+@contextmanager
+def one_core():
+    """Hold all threads of this process, and the processes that it starts, to one core."""
+    cores = os.sched_getaffinity(0)
+
+    def pin(allowed):
+        for thread in Path("/proc/self/task").iterdir():
+            os.sched_setaffinity(int(thread.name), allowed)
+
+    pin({min(cores)})
+    try:
+        yield
+    finally:
+        pin(cores)
+
+
+@contextmanager
+def cluster(workers=1, memory_limit="auto"):
+    """A scheduler and single-threaded workers, each a process of its own, as on a remote cluster."""
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    options = {"memory_limit": memory_limit, "dashboard": False, **loopback}
+    sizes = {"n_workers": workers, "threads_per_worker": 1, "silence_logs": logging.ERROR}
+    with (
+        SubprocessCluster(**loopback, **sizes, scheduler_kwargs={"dashboard": False}, worker_kwargs=options) as started,
+        Client(started, set_as_default=False) as client,
+    ):
+        client.wait_for_workers(workers)
+        yield client
+
+
+def refits(model, study, client, *, resamples=100, repeats=3, **options):
+    """The seconds for each resample on a warm client, and the result. The fit to all subjects is thrown in."""
+    options = {"outcome": None if model.recipe.canonical else "y", "client": client, "progress": False, **options}
+    cd.stability(model, study, **options | {"resamples": 4})
+    seconds, stable = timed(lambda: cd.stability(model, study, resamples=resamples, **options), repeats)
+    assert stable.converged.all()
+    return seconds / resamples, stable
+
+
+def span(seconds):
+    return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"

@@ -1,0 +1,116 @@
+"""The product beside itself: harder settings, more workers, larger studies, less memory, and small jobs."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+import coreg_dask as cd
+from benchmarks.harness import LAM, cluster, command, matrices, one_core, refits, span, timed
+
+MEMORY_LIMIT = 550e6
+KERNELS = """
+import numba.core.event, coreg_dask as cd
+simulation = cd.simulate(60, 1500, 1500)
+with numba.core.event.install_recorder("numba:compile") as compiled:
+    cd.MTCoReg().fit(list(simulation.views.values()), simulation.samples["score"])
+print(len(compiled.buffer) // 2)
+"""
+
+
+def over(harder, easier):
+    return f"**{harder / easier:.2f} times** ({span(harder)} over {span(easier)})"
+
+
+def settings(lab):
+    study = lab.study()
+    with one_core(), cluster() as client:
+        plain = refits(cd.MTCoReg(0.5, LAM), study, client)[0]
+        # The same share of the lam that selects nothing.
+        high = refits(cd.MTCoReg(0.9, LAM * np.hypot(0.1, 0.9) / np.hypot(0.5, 0.5)), study, client)[0]
+        yield "A refit at gamma 0.9, over gamma 0.5", over(high, plain), "3 at most"
+        covariates = [f"covariate_{k}" for k in range(20)]
+        adjusted = refits(cd.MTCoReg(0.5, LAM), study, client, covariates=covariates)[0]
+        yield "A refit with 20 covariates, over none", over(adjusted, plain), "3 at most"
+        signal, noise = (timed(lambda name=name: tune(study, client, name))[0] for name in ("y", "noise"))
+        yield "Tuning on a noise outcome, over one with signal", over(noise, signal), "3 at most"
+
+
+def tune(study, client, outcome="y"):
+    return cd.cross_validate(cd.MTCoReg(), study, outcome=outcome, client=client, progress=False)
+
+
+def workers(lab):
+    study, seconds = lab.study(), {}
+    for count in (1, 2):
+        with cluster(count) as client:
+            refits(cd.MTCoReg(0.5, LAM), study, client, resamples=200, repeats=1)
+            before = client.run_on_scheduler(time.process_time)
+            seconds[count] = timed(lambda client=client: analyse(study, client))[0]
+            share = (client.run_on_scheduler(time.process_time) - before) / seconds[count]
+    measured = f"**{seconds[1] / seconds[2]:.2f} times** ({span(seconds[2])} against {span(seconds[1])})"
+    yield "Two workers against one, for tuning and 500 refits", measured, "1.8"
+    yield "The scheduler's processor time, over the time with two workers", f"**{share:.1%}**", "5% at most"
+
+
+def analyse(study, client):
+    cd.stability(tune(study, client).best_model, study, outcome="y", resamples=500, client=client, progress=False)
+
+
+def sizes(lab):
+    studies = {shape: lab.study(shape) for shape in ("paper", "10 x subjects", "10 x features")}
+    # Noise correlations fall with the root of the subjects, and lam with them, or far fewer features would compete.
+    lams = dict.fromkeys(studies, LAM) | {"10 x subjects": LAM / 10**0.5}
+    with one_core(), cluster() as client:
+        seconds = {
+            shape: refits(cd.MTCoReg(0.5, lams[shape]), study, client, repeats=3 if shape == "paper" else 1)[0]
+            for shape, study in studies.items()
+        }
+    for shape in ("subjects", "features"):
+        yield f"A refit with ten times the {shape}", over(seconds[f"10 x {shape}"], seconds["paper"]), "12 at most"
+
+
+def memory(lab):
+    if not (address := lab.folder / "doubles.zarr").exists():
+        tall = lab.study("10 x subjects")
+        voxels, snps = matrices(tall)
+        cd.Study.from_arrays({"voxels": voxels.astype(float), "snps": snps}, tall.samples).save(address)
+        del voxels, snps
+    study, runs = cd.open_study(address), []
+    size = sum(meta.width * study.source(view).dtype.itemsize for view, meta in study.meta.items()) * len(study.samples)
+    for limit in ("auto", int(MEMORY_LIMIT)):
+        with cluster(1, limit) as client:
+            process = client.run(os.getpid)
+            options = {"outcome": "y", "client": client, "progress": False}
+            runs.append(timed(lambda options=options: cd.stability(cd.MTCoReg(0.5, LAM / 10**0.5), study, **options)))
+            survived = client.run(os.getpid) == process
+            status = Path(f"/proc/{next(iter(client.run(os.getpid).values()))}/status").read_text()
+    peak = int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+    (roomy, first), (tight, second) = runs
+    same = all(first.frequency[view].equals(second.frequency[view]) for view in study.meta)
+    work = f"100 refits, reading included, on {size / 1e9:.1f} GB with a worker limit of {MEMORY_LIMIT / 1e6:.0f} MB"
+    deaths, frequencies = "no" if survived else "A", "the same" if same else "OTHER"
+    outcome = f"; peak {peak:.0f} MB, {deaths} worker killed, {frequencies} frequencies"
+    yield f"{work}, over no limit", over(tight, roomy) + outcome, "3 at most"
+
+
+def small_jobs(lab):
+    yield "`coreg-dask --help`", f"**{span(timed(lambda: command('--help'), 5)[0])}**", "0.3 s at most"
+    mice, study = Path(os.environ["COREG_TEST_DATA"], "nutrimouse"), lab.folder / "nutrimouse.zarr"
+    shutil.rmtree(study, ignore_errors=True)
+    tables = [f"--table={name}={mice / name}.csv" for name in ("gene", "lipid")]
+    ingest = timed(lambda: command("ingest", study, "--phenotypes", mice / "outcome.csv", *tables))[0]
+    to_tables, to_end = [], []
+    for _ in range(3):
+        shutil.rmtree(output := lab.folder / "nutrimouse", ignore_errors=True)
+        start = time.time()
+        to_end.append(timed(lambda output=output: command("run", study, "-o", output, "--outcome", "genotype"))[0])
+        to_tables.append((output / "cv.tsv").stat().st_mtime - start)
+    measured = f"**{span(np.median(to_tables))}** (with the report {span(np.median(to_end))}; ingest {span(ingest)})"
+    yield "`coreg-dask run` on `nutrimouse`, from command to tables", measured, "5 s at most"
+    compiled = [int(subprocess.check_output([sys.executable, "-c", KERNELS])) for _ in range(2)][1]
+    yield "Kernels compiled by a second process", f"**{compiled}**", "0"

@@ -1,0 +1,42 @@
+"""Print the tables of docs/benchmarks.md: python -m benchmarks.speed [SECTION ...], on a quiet Linux machine."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks import against_peers, ingest, scaling, steps
+from benchmarks.harness import Lab
+
+SECTIONS = {
+    **{
+        each.__name__: each
+        for each in (against_peers.mtcoreg, against_peers.lasso, against_peers.coreg, against_peers.sparse_cca)
+    },
+    "ingest": lambda lab: ingest.measure(),
+    **{
+        each.__name__: each
+        for each in (scaling.settings, scaling.workers, scaling.sizes, scaling.memory, scaling.small_jobs)
+    },
+    "steps": steps.measure,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; all by default")
+    parser.add_argument("--adelie", metavar="PYTHON", help="the Python of an environment with adelie")
+    parser.add_argument("--studies", metavar="DIR", type=Path, help="keep the simulated studies here (8 GB)")
+    arguments, heading = parser.parse_args(), None
+    if unknown := set(arguments.sections) - set(SECTIONS):
+        parser.error(f"there is no section {min(unknown)}")
+    with tempfile.TemporaryDirectory() as scratch:
+        lab = Lab((arguments.studies or Path(scratch)).resolve(), arguments.adelie)
+        for section in arguments.sections or SECTIONS:
+            if heading != (columns := steps.COLUMNS if section == "steps" else ("Work", "Measured", "Target")):
+                print(f"\n| {' | '.join(heading := columns)} |\n|{'---|' * len(columns)}")
+            for row in SECTIONS[section](lab):
+                print(f"| {' | '.join(row)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
