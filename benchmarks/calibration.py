@@ -73,12 +73,12 @@ def null_records(seed: int, atlases: list[Path], *, controls: bool) -> Iterator[
             yield "regions", {"rule": rule, "chance": row.chance, "frequency": row.frequency, "selected": row.selected}
 
 
-def power_records(seed: int, *, shared: bool, sizes: Record = PLANTED) -> Iterator[tuple[str, Record]]:
+def power_records(seed: int, *, shared: bool, sizes: Record = PLANTED, **grid: Any) -> Iterator[tuple[str, Record]]:
     """Each model is tuned as a run tunes it, and then held to the same bound on the same half-samples."""
     simulation = cd.simulate(**sizes, seed=seed, shared=shared)
     study, design = simulation.study(), DESIGN | {"seed": seed}
     for name, model in {"lasso": cd.MTCoReg(gamma=0), "MT-CoReg": cd.MTCoReg()}.items():
-        best = cd.cross_validate(model, study, folds=3, **design).best_model
+        best = cd.cross_validate(model, study, folds=3, **grid, **design).best_model
         record = {"views": "share a signal" if shared else "share nothing", "model": name, "gamma": best.gamma}
         for view, names in cd.stability(best, study, scheme="pairs", **design).selected(max_false=MAX_FALSE).items():
             places = study.meta[view].features.index.get_indexer(names)
@@ -89,8 +89,8 @@ def power_records(seed: int, *, shared: bool, sizes: Record = PLANTED) -> Iterat
         yield "power", record | {"true": record["true voxels"] + record["true snps"]}
 
 
-def measure(nulls: int, controls: int, shared: int, unshared: int, sizes: Record = PLANTED) -> dict[str, pd.DataFrame]:
-    """Every record, by table. The active Dask client does the work."""
+def measure(nulls: int, controls: int, shared: int, unshared: int, **power: Any) -> dict[str, pd.DataFrame]:
+    """Every record, by table. The active Dask client does the work, and `power` can shrink the power study."""
     records: list[tuple[str, Record]] = []
     with tempfile.TemporaryDirectory() as folder:
         atlases = write_atlases(Path(folder))
@@ -98,7 +98,7 @@ def measure(nulls: int, controls: int, shared: int, unshared: int, sizes: Record
             records += null_records(seed, atlases, controls=seed < controls)
     for case, count in {True: shared, False: unshared}.items():
         for seed in range(count):
-            records += power_records(seed, shared=case, sizes=sizes)
+            records += power_records(seed, shared=case, **power)
     names = dict.fromkeys(name for name, _ in records)
     return {name: pd.DataFrame([record for table, record in records if table == name]) for name in names}
 

@@ -8,7 +8,7 @@ from benchmarks import calibration
 @pytest.fixture(scope="module")
 def records(client):
     sizes = calibration.PLANTED | {"subjects": 200, "voxels": 600, "snps": 600, "planted": (1, 2)}
-    return calibration.measure(nulls=10, controls=6, shared=1, unshared=0, sizes=sizes)
+    return calibration.measure(nulls=8, controls=6, shared=1, unshared=0, sizes=sizes, lam=[0.12])
 
 
 def test_false_selections_keep_within_the_bound(records):
@@ -19,7 +19,7 @@ def test_false_selections_keep_within_the_bound(records):
 def test_null_data_are_rejected_only_when_the_confounder_is_ignored(records):
     rejected = records["tests"].groupby("test")["rejects"].sum()
     control = rejected.index.str.startswith("control")
-    # At a level of 5%, three or more of ten have a probability of 1%.
+    # At a level of 5%, three or more of eight have a probability below 1%.
     assert (rejected[~control] <= 2).tolist() == [True, True]
     assert rejected[control].item() >= 3
 

@@ -65,5 +65,7 @@ def test_genotype_pcs_remove_what_only_population_explains(data, client):
     study = cd.Study.from_arrays({"maps": values[:, 1:], "snps": calls}, pd.DataFrame({"y": values[:, 0]}, subjects))
     model, options = cd.MTCoReg(gamma=0.5, lam=0.1), {"outcome": "y", "scheme": "pairs", "client": client}
     plain, adjusted = (cd.stability(model, study, genotype_pcs=k, **options).selected(max_false=1) for k in (0, 10))
+    for label, found in {"without components": plain, "with 10": adjusted}.items():
+        print(label, {view: len(names) for view, names in found.items()})
     assert len(plain["maps"]) >= 5 and len(plain["snps"]) >= 10
     assert adjusted == {"maps": [], "snps": []}
