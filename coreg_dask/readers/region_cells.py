@@ -18,7 +18,8 @@ def read_cells(path: Path, delimiter: str | None = None) -> pd.DataFrame:
         cells = read_table(path, header=False, delimiter=delimiter)
     except InputError as error:
         if isinstance(error.__cause__, UnicodeError):  # whose usual remedy is an option that only `ingest` has
-            raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+            remedy = "PLINK's .bed holds genotypes, not ranges." if path.suffix == ".bed" else "Save it as UTF-8."
+            raise InputError(f"{path} is not UTF-8 text. {remedy}") from error
         raise
     return cells.loc[:, (cells != "").any()]
 

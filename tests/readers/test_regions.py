@@ -241,3 +241,10 @@ def test_numbers_that_a_spreadsheet_gave_decimals_still_name_features_and_region
 def test_bad_files_are_refused_with_their_cause(tmp_path, text, options, message):
     with pytest.raises(InputError, match=message):
         from_text(tmp_path, text, **options)
+
+
+@pytest.mark.parametrize(("name", "message"), [("calls.bed", "holds genotypes"), ("genes.txt", "Save it as UTF-8")])
+def test_a_file_that_is_not_text_is_refused(tmp_path, name, message):
+    (tmp_path / name).write_bytes(b"\x6c\x1b\x01\xff\xfe")
+    with pytest.raises(InputError, match=message):
+        read_region_file(tmp_path / name, "snps", "genotypes", SNPS, {})
