@@ -122,7 +122,7 @@ def _slice(
         shares, alpha=np.minimum(4 * shares, 1), bytes=True
     )  # Rare voxels fade, or they would pass for blobs.
     _image(axes, colours, box, _PLANES["z"])
-    axes.plot(*peak[:2], "o", markersize=17, markerfacecolor="none", markeredgecolor=ACCENT)
+    axes.plot(*peak[:2], "o", markersize=17, markerfacecolor="none", markeredgecolor=ACCENT, clip_on=False)
 
 
 def _image(axes: Axes, values: np.ndarray, box: np.ndarray, plane: tuple[int, int]) -> None:

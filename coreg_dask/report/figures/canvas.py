@@ -11,6 +11,7 @@ from matplotlib import colormaps, style
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 WIDTH = 9.0  # inches
@@ -50,8 +51,19 @@ class Canvas(Figure):
         return as_svg(self).decode()
 
 
+class _SteadyLayout(ConstrainedLayoutEngine):
+    """The constraint solver's last bits depend on memory addresses, and an SVG's IDs are hashes of its positions."""
+
+    def execute(self, fig: Figure) -> None:
+        super().execute(fig)
+        for axes in fig.axes:
+            if axes.get_in_layout():
+                axes.set_position(tuple(np.round(np.multiply(axes.get_position(original=True).bounds, 2**20)) / 2**20))
+                axes.set_in_layout(True)
+
+
 def canvas(height: float, width: float = WIDTH) -> Figure:
-    return Canvas(figsize=(width, height), layout="constrained")
+    return Canvas(figsize=(width, height), layout=_SteadyLayout())
 
 
 def as_svg(figure: Figure) -> bytes:

@@ -1,0 +1,21 @@
+import re
+
+from tests.report.reading import coreg, files
+
+
+def test_the_demo_finds_what_it_planted_and_can_be_run_again(demo):
+    before = files(demo / "results")
+    again = coreg("demo", "-o", demo)
+    assert again.returncode == 0, again.stderr
+    assert files(demo / "results") == before
+    found = re.findall(r"(\d) of (\d) planted .* elsewhere: (\d+)", again.stdout)
+    assert len(found) == 2
+    assert all(2 * int(hit) > int(planted) and false == "0" for hit, planted, false in found)
+    assert again.stdout.strip().endswith(str(demo / "results" / "report.html"))
+
+
+def test_the_demo_leaves_a_folder_of_other_files_alone(tmp_path):
+    (tmp_path / "ABOUT.txt").write_text("mine")
+    refused = coreg("demo", "-o", tmp_path)
+    assert refused.returncode == 1 and "is in use" in refused.stderr
+    assert files(tmp_path) == {"ABOUT.txt": b"mine"}
