@@ -17,7 +17,7 @@ from coreg_dask.solvers.turns import Logistic, Pool, State, Terms
 
 # These set a fit's route, so they are constants: nothing about the batch or the machine enters them.
 _ALL = 1024  # a view this narrow is never scanned: every feature is a candidate
-_SHARE, _FEWEST = 0.01, 300  # of a view's features are candidates, which costs about a quarter of a scan
+_SHARE, _FEWEST = 0.005, 300  # of a view's features per residual are candidates, which costs a quarter of a scan
 _MOST, _MOST_VALUES = 3000, 4_000_000  # but no more than this many, nor than take this much room
 _PER_SELECTED = 3  # or this many for each selected feature
 _FLOOR = 0.5  # of lam: a shorter gradient makes no candidate
@@ -67,6 +67,7 @@ class _Fit:
         self.method, self.rows, self.order = method, rows, turn_order(views)
         self.views = [views[m] for m in self.order]
         self.terms = method.terms(len(views))
+        self.parts = [bool(self.terms.alpha_curvature), bool(self.terms.theta_curvature)]
         self.lists = [Shortlist() for _ in views]
         self.sweeps, self.scans, self.optimality, self.idle = 0, 0, np.inf, False
         y = np.zeros(len(rows)) if outcome is None else rows.outcome(outcome)[0]
@@ -97,17 +98,16 @@ class _Fit:
         self.scans += 1
 
     def rescan(self, unsure: list[int]) -> Steps[None]:
-        parts = [bool(self.terms.alpha_curvature), bool(self.terms.theta_curvature)]
         for m in unsure:
             entry, residuals = self.lists[m], self.state.residuals[m]
             count, floor = self._count(m), _FLOOR * self.state.lam[m]
-            answer = yield Scan(self.order[m], self.rows, residuals[parts], count, floor**2)
+            answer = yield Scan(self.order[m], self.rows, residuals[self.parts], count, floor**2)
             entry.propose(answer.features, residuals, count, floor)
         self.scans += 1
 
     def _count(self, m: int) -> int:
         entry = self.lists[m]
-        usual = min(_SHARE * self.views[m].width, _MOST, _MOST_VALUES / len(self.rows))
+        usual = min(_SHARE * sum(self.parts) * self.views[m].width, _MOST, _MOST_VALUES / len(self.rows))
         count = max(usual, _FEWEST, _PER_SELECTED * len(entry.selected))
         count *= _WIDEN ** min(max(self.scans - 2, 0), 3)
         # If the last candidates gave it nothing to do, more features tie for a place than were taken: twins, as a rule.
@@ -138,15 +138,17 @@ class _Fit:
         return [m for m, entry in enumerate(self.lists) if entry.bound(self.state.residuals[m]) > limits[m]]
 
     def solution(self) -> Solution:
-        lists = [self.lists[m] for m in np.argsort(self.order)]
+        lists, targets = [self.lists[m] for m in np.argsort(self.order)], self.state.targets[np.argsort(self.order)]
+        # Turning every theta round gives another fixed point. Take the one whose scores rise with the outcome.
+        sign = -1 if self.terms.normalise and targets.sum(axis=0) @ self.state.outcome < 0 else 1
         return Solution(
             [entry.selected for entry in lists],
             [entry.coef[int(self.method.shared)] for entry in lists],
-            [entry.coef[1:] for entry in lists],
+            [sign * entry.coef[1:] for entry in lists],
             bool(self.optimality <= self.method.tol),
             float(self.optimality),
             self.sweeps,
             self.scans,
             None if self.logistic is None else self.logistic.offsets.mean(axis=0),
-            self.state.targets[np.argsort(self.order)],
+            sign * targets,
         )

@@ -126,7 +126,8 @@ def _best(
     owner = np.repeat(np.arange(len(scores)), [len(score) for score in scores])
     values, vectors = np.linalg.eigh((white * signs) @ white.T * (owner[:, None] != owner))
     found = min(count, int(np.count_nonzero(values > 1e-12)))
-    best = np.pad(vectors.T[::-1][:found], ((0, count - found), (0, 0))) * np.sqrt(len(scores))
+    best, largest = np.zeros((count, len(values))), np.zeros(count)
+    best[:found], largest[:found] = vectors.T[::-1][:found] * np.sqrt(len(scores)), values[::-1][:found]
     mixes = [best[:, owner == m] @ whitener for m, whitener in enumerate(whiteners)]
     combined = ([mix @ part for mix, part in zip(mixes, side, strict=True)] for side in (duals, scores))
-    return Pairs(next(combined), next(combined), np.pad(values[::-1][:found], (0, count - found)))
+    return Pairs(next(combined), next(combined), largest)

@@ -1,5 +1,6 @@
 """The arithmetic of a scan: narrow a tile of columns to float32, multiply, and pick from it while it is in cache."""
 
+import math
 from functools import cache
 from typing import NamedTuple
 
@@ -88,10 +89,11 @@ class Tally(NamedTuple):
         used = int(self.found.max())
         if used + more <= self.features.shape[1]:
             return self
-        extra = (0, 0), (0, used + 2 * more)
-        return self._replace(
-            features=np.pad(self.features[:, :used], extra), squares=np.pad(self.squares[:, :used], extra)
+        features, squares = (
+            np.empty((len(old), 2 * (used + more)), old.dtype) for old in (self.features, self.squares)
         )
+        features[:, :used], squares[:, :used] = self.features[:, :used], self.squares[:, :used]
+        return self._replace(features=features, squares=squares)
 
 
 def pass_over(
@@ -119,7 +121,7 @@ def _widest_panel(subjects: int) -> int:
 
 
 def _aligned(*shape: int) -> np.ndarray:
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     room = np.empty(size + 16, np.float32)
     return room[-room.ctypes.data % 64 // 4 :][:size].reshape(shape)
 
@@ -195,15 +197,16 @@ def _measure(vectors: Panels, weights: Panels, requests: int, precision: np.ndar
 def _pick(vectors: Panels, precision: np.ndarray, first: int, tally: Tally) -> None:
     products, stride = vectors.products.ravel(), np.uint64(vectors.products.shape[2])
     places, edges = vectors.places, vectors.edges
-    slots, _, floors, _, totals, found, features, squares, _, _ = tally
+    slots, _, floors, shares, totals, found, features, squares, _, _ = tally
     for request in range(len(slots)):
         one, other = places[np.uint64(edges[request])], places[np.uint64(edges[request + 1] - 1)]
         half, least = np.float32(0.5 if one == other else 1.0), np.float32(floors[request] * (1 - ERROR))
-        slot, count, total = slots[request], np.uint64(found[request]), np.float32(0)
+        slot, count, total, summed = slots[request], np.uint64(found[request]), np.float32(0), shares[request] > 0
         for j in range(np.uint64(len(precision))):
             a, b = products[one + j * stride], products[other + j * stride]
             square = (a * a + b * b) * half * precision[j, slot]
-            total += square
+            if summed:
+                total += square
             if square > least:
                 features[request, count], squares[request, count] = first + np.int64(j), square
                 count += np.uint64(1)

@@ -35,7 +35,7 @@ class Answer(NamedTuple):
     """Those wanted, and any that float32 cannot tell from them. The fit decides in float64."""
     squares: np.ndarray
     total: float
-    """The request's base plus the squares of all features."""
+    """The request's base plus the squares of all features, if it asked for a share."""
     back: np.ndarray | None
     """Z'Zv for the one vector v, if asked."""
 

@@ -168,3 +168,11 @@ def test_strongly_correlated_real_features_converge(data, gamma):
     for lam in (0.07, 0.01):
         model = cd.MTCoReg(gamma, lam).fit(views, y)
         assert optimality(model, views, y) <= 1e-4
+
+
+def test_of_two_mirror_images_a_fit_takes_the_one_that_rises_with_the_outcome(data):
+    views = [pd.read_csv(data / "nutrimouse" / f"{name}.csv", index_col=0).to_numpy() for name in ("gene", "lipid")]
+    for seed in range(40):
+        y = np.random.default_rng(seed).standard_normal(40)
+        model = cd.MTCoReg(0.75, 0.15).fit(views, y)
+        assert model.targets_.sum(axis=0) @ y >= 0 and optimality(model, views, y) <= 1e-4
