@@ -35,8 +35,8 @@ class Lab:
     """Makes each study once, in a scratch folder."""
 
     folder: Path
-    adelie: str | None
-    """The Python of an environment that has adelie."""
+    older: str | None
+    """The Python of an environment for adelie and celer, which need numpy 1 and scikit-learn 1.5."""
 
     def study(self, shape="paper", seed=SEEDS[0]):
         """`y` carries the planted signal with age and site taken out, and `noise` is `y` shuffled."""
@@ -56,8 +56,8 @@ class Lab:
         return cd.open_study(address)
 
     def peer(self, study, draws, **arguments):
-        """Run `peers.py` on these row weights. None if the peer is adelie and there is no environment for it."""
-        if (python := self.adelie if arguments["name"] == "adelie" else sys.executable) is None:
+        """Run `peers.py` on these row weights. None if the peer needs the older environment, and there is none."""
+        if (python := self.older if arguments["name"] in ("adelie", "celer") else sys.executable) is None:
             return None
         first, second = matrices(study)
         np.savez(file := self.folder / "peer.npz", first=first, second=second, y=study.samples["y"], draws=draws)

@@ -24,13 +24,13 @@ SECTIONS = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; all by default")
-    parser.add_argument("--adelie", metavar="PYTHON", help="the Python of an environment with adelie")
+    parser.add_argument("--older", metavar="PYTHON", help="the Python of an environment with adelie and celer")
     parser.add_argument("--studies", metavar="DIR", type=Path, help="keep the simulated studies here (8 GB)")
     arguments, heading = parser.parse_args(), None
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"there is no section {min(unknown)}")
     with tempfile.TemporaryDirectory() as scratch:
-        lab = Lab((arguments.studies or Path(scratch)).resolve(), arguments.adelie)
+        lab = Lab((arguments.studies or Path(scratch)).resolve(), arguments.older)
         for section in arguments.sections or SECTIONS:
             if heading != (columns := steps.COLUMNS if section == "steps" else ("Work", "Measured", "Target")):
                 print(f"\n| {' | '.join(heading := columns)} |\n|{'---|' * len(columns)}")
