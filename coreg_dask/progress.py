@@ -25,6 +25,8 @@ def _notebook_bar(label: str, total: int) -> Callable[[int], None]:
     """Plain HTML, which needs no widgets and is still there in a saved notebook."""
     from IPython.display import DisplayHandle
 
+    done, handle = 0, DisplayHandle()
+
     def content() -> dict[str, str]:
         text = f"{label.strip()}: {done:,} of {total:,}"
         return {"text/plain": text, "text/html": f'<progress value="{done}" max="{total}"></progress> {escape(text)}'}
@@ -35,6 +37,5 @@ def _notebook_bar(label: str, total: int) -> Callable[[int], None]:
         if 100 * before // max(total, 1) != 100 * done // max(total, 1):
             handle.update(content(), raw=True)
 
-    done, handle = 0, DisplayHandle()
     handle.display(content(), raw=True)
     return advance

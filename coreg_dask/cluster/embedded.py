@@ -17,7 +17,7 @@ from distributed import LocalCluster
 from coreg_dask.errors import RunError
 
 _LOOPBACK = "127.0.0.1"
-_SETTINGS = {
+_SETTINGS: dict[str, Any] = {
     "distributed.scheduler.worker-ttl": None,  # A laptop may sleep.
     "distributed.worker.memory.pause": False,  # With nothing to spill, a paused worker never goes on.
     "distributed.worker.profile.enabled": False,

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
+from typing import Any
 
 from distributed import Client, Future, KilledWorker
 
@@ -50,6 +51,7 @@ class Fanout:
         in_flight = min(_MOST_TASKS, _MOST_BYTES / (design.covariates.nbytes + 3 * design.families.nbytes))
         running: dict[Future, tuple[range, str | None]] = {}
         finished: queue.SimpleQueue[_Outcome] = queue.SimpleQueue()
+        loop: Any = self.client.loop
 
         def submit(items: range, worker: str | None = None) -> None:
             placing = {"sent": self._send(worker), "workers": [worker], "allow_other_workers": True} if worker else {}
@@ -58,7 +60,7 @@ class Fanout:
             priority = -(items.start // job.batch)  # so that a short job does not wait for the end of a long one
             future = self.client.submit(work, *arguments, key=(group, uuid.uuid4().hex), priority=priority, **placing)
             running[future] = items, worker
-            asyncio.run_coroutine_threadsafe(_fetch(future, finished), self.client.loop.asyncio_loop)
+            asyncio.run_coroutine_threadsafe(_fetch(future, finished), loop.asyncio_loop)
 
         try:
             while waiting or running:

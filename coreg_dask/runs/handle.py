@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from contextlib import ExitStack
 from html import escape
 from typing import TYPE_CHECKING
 
@@ -36,19 +35,19 @@ class Run:
 
     def wait(self, timeout: float | None = None, *, progress: bool = True) -> Status:
         """Wait until the run has ended, in whatever way. Raises TimeoutError after `timeout` seconds."""
-        deadline, shown, done = time.monotonic() + (float("inf") if timeout is None else timeout), ("", 0), 0
-        with ExitStack() as bar:
-            while _goes_on(status := self.progress()):
-                if time.monotonic() > deadline:
-                    raise TimeoutError(f"The run in {self.folder} is {status}.")
-                if status.total > 1:
-                    if shown != (status.stage, status.total):
-                        bar.close()
-                        shown, done = (status.stage, status.total), 0
-                        advance = bar.enter_context(progress_bar(f"{status.stage:<12}", status.total, show=progress))
+        deadline, status = time.monotonic() + (float("inf") if timeout is None else timeout), self.progress()
+        while _goes_on(status):
+            stage, total, done = status.stage, status.total, 0
+            with progress_bar(f"{stage:<12}", total, show=progress and total > 1) as advance:
+                while _goes_on(status) and (status.stage, status.total) == (stage, total):
                     advance(status.done - done)
                     done = status.done
-                time.sleep(_POLL_SECONDS)
+                    if time.monotonic() > deadline:
+                        raise TimeoutError(f"The run in {self.folder} is {status}.")
+                    time.sleep(_POLL_SECONDS)
+                    status = self.progress()
+                if status.stage not in (stage, ""):  # The stage ended between two looks.
+                    advance(total - done)
         return status
 
     def result(self, timeout: float | None = None, *, progress: bool = True) -> Result:

@@ -33,10 +33,10 @@ spec:
             - {name: tcp-comm, containerPort: 8786}
             - {name: http-dashboard, containerPort: 8787}
           readinessProbe: &probe
-            httpGet: {path: /health, port: 8787}
+            httpGet: {path: /health, port: http-dashboard}
             timeoutSeconds: 10
           livenessProbe: &patient-probe
-            httpGet: {path: /health, port: 8787}
+            httpGet: {path: /health, port: http-dashboard}
             periodSeconds: 30
             timeoutSeconds: 20
             failureThreshold: 6
@@ -92,6 +92,8 @@ spec:
             - {name: DASK_DISTRIBUTED__WORKER__HTTP__ROUTES, value: "['distributed.http.health']"}
             # With nothing to spill, a paused worker would never go on.
             - {name: DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE, value: "False"}
+          ports:
+            - {name: http-dashboard, containerPort: 8787}
           readinessProbe: *probe
           livenessProbe: *patient-probe
           resources:

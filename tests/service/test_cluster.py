@@ -1,6 +1,7 @@
 """Runs on a scheduler and workers that are separate processes, under mutual TLS."""
 
 import json
+import re
 import shutil
 import signal
 import sys
@@ -105,8 +106,6 @@ def test_detach_status_cancel_and_resume(cluster, study, expected, processes, tm
     assert "Submitted" in said(cluster.run(study, tmp_path, "--detach"))
     cluster.gate.midway(tmp_path)
     assert said(processes.command("status", tmp_path)).startswith("running at refits, 50 of 121")
-    with pytest.raises(TimeoutError):
-        cd.open_run(tmp_path).wait(0, progress=False)
     assert said(processes.command("cancel", tmp_path)).startswith("cancelled at refits, 50 of 121")
     said(processes.command("status", "--wait", tmp_path), 1)
     until(lambda: is_empty(cluster))
@@ -117,6 +116,18 @@ def test_detach_status_cancel_and_resume(cluster, study, expected, processes, tm
     assert said(processes.command("status", "--wait", tmp_path)).endswith("done\n")
     assert cluster.gate.batches() == LATER
     assert tables(tmp_path) == expected
+
+
+def test_waiting_shows_a_stage_to_its_end(cluster, study, tmp_path, capsys):
+    cluster.gate.set("hold")
+    job = cd.submit(study, tmp_path, client=cluster.client, **OPTIONS)
+    cluster.gate.midway(tmp_path)
+    with pytest.raises(TimeoutError, match="running at refits"):
+        job.wait(0)
+    assert "50/121" in capsys.readouterr().err
+    cluster.gate.set()
+    assert job.wait().state == "done"
+    assert set(re.findall(r"(\d+)/121", capsys.readouterr().err)) == {"121"}
 
 
 def test_runs_share_a_cluster(cluster, study, simulation, expected, tmp_path):
