@@ -70,10 +70,11 @@ class _Side:
         own, extra = dual[: len(self.rows)], dual[len(self.rows) :]
         deflation = extra @ self.earlier[1]
         base = deflation @ deflation + 2 * extra @ (self.earlier_scores @ own)
-        answer = yield Scan(self.number, self.rows, own[None], self.view.width, share=self.threshold**2, base=base)
+        share = max(self.threshold**2, 1e-30)  # above 0, so that the scan adds up the total
+        answer = yield Scan(self.number, self.rows, own[None], self.view.width, share=share, base=base)
         features = union(answer.features, self.earlier[0])
         weights, score = _spread((self.earlier[0], deflation), features), np.zeros(len(self.rows))
-        cut = self.threshold * np.sqrt(answer.total) if answer.total > 1e-12 or not self.threshold else np.inf
+        cut = self.threshold * np.sqrt(answer.total) if answer.total > 1e-12 else np.inf
         for here, columns, _ in self.rows.chunks(self.view, features):
             pull = weights[here] + columns @ own
             weights[here] = np.sign(pull) * np.maximum(np.abs(pull) - cut, 0)
