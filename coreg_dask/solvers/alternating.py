@@ -17,12 +17,13 @@ from coreg_dask.solvers.turns import Logistic, Pool, State, Terms
 
 # These set a fit's route, so they are constants: nothing about the batch or the machine enters them.
 _ALL = 1024  # a view this narrow is never scanned: every feature is a candidate
-_SHARE, _FEWEST = 0.005, 300  # of a view's features per residual are candidates, which costs a quarter of a scan
-_MOST, _MOST_VALUES = 3000, 4_000_000  # but no more than this many, nor than take this much room
-_PER_SELECTED = 3  # or this many for each selected feature
+_SHARE = 0.005  # of a view's features are candidates for each residual, which costs about a quarter of a scan
+_FEWEST, _MOST = 300, 3000
+_PER_SELECTED = 3  # candidates for each selected feature, if that is more
+_WIDEN = 1.3  # times as many at each further scan of a slow fit, since few others will share that scan
+_MOST_VALUES = 4_000_000  # in a view's candidates, unless its selected features need more
 _FLOOR = 0.5  # of lam: a shorter gradient makes no candidate
 _ROUGH = 0.005  # the optimality that is enough while another scan is due
-_WIDEN = 1.3  # and this many times more at each of a slow fit's next scans, which few others share
 _START_RIDGE = 1.0
 
 
@@ -107,9 +108,9 @@ class _Fit:
 
     def _count(self, m: int) -> int:
         entry = self.lists[m]
-        usual = min(_SHARE * sum(self.parts) * self.views[m].width, _MOST, _MOST_VALUES / len(self.rows))
-        count = max(usual, _FEWEST, _PER_SELECTED * len(entry.selected))
-        count *= _WIDEN ** min(max(self.scans - 2, 0), 3)
+        room, selected = _MOST_VALUES / len(self.rows), len(entry.selected)
+        count = max(min(_SHARE * sum(self.parts) * self.views[m].width, _MOST), _PER_SELECTED * selected)
+        count = max(min(count * _WIDEN ** min(max(self.scans - 2, 0), 3), room), _FEWEST, 1.5 * selected)
         # If the last candidates gave it nothing to do, more features tie for a place than were taken: twins, as a rule.
         return int(max(count, 2 * len(entry.features) * self.idle))
 
