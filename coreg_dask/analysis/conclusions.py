@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from coreg_dask.design.coding import some
@@ -63,6 +63,12 @@ def counted(count: int, noun: str) -> str:
 def listed(items: Iterable[str]) -> str:
     *most, last = items
     return f"{', '.join(most)} and {last}" if most else last
+
+
+def with_error(scores: Mapping[str, float], name: str, decimals: int = 2) -> str:
+    error = scores[f"{name}_se"]
+    decimals += 0 < error < 10**-decimals / 2
+    return f"{scores[name]:.{decimals}f} \N{PLUS-MINUS SIGN} {error:.{decimals}f}"
 
 
 def features_of(result: Result, view: str) -> str:
@@ -131,14 +137,16 @@ def _prediction(result: Result, facts: Facts) -> Iterator[str]:
         return
     settings, scores = result.settings, _scores(facts)[0]
     baseline = "the covariates alone" if settings.covariates or settings.genotype_pcs else "its mean"
-    verdict = "better" if facts["outcome_predicted"] else "no better"
-    doubt = "" if facts["outcome_predicted"] else ", as far as these data can show"
+    verdict, doubt = "better", ""
+    if not facts["outcome_predicted"]:
+        near = scores["rss"] + 2 * scores["rss_se"] < 1
+        verdict, doubt = ("not clearly better", "") if near else ("no better", ", as far as these data can show")
     area = f", and the AUC is {scores['auc']:.3f}" if "auc" in scores else ""
     area += f" against their {scores['auc_covariates']:.3f}" if "auc_covariates" in scores else ""
     yield (
         f"The outcome, {settings.outcome}, is predicted {verdict} than by {baseline}{doubt}: the held-out "
-        f"{'deviance' if settings.recipe.logistic else 'squared error'} is {scores['rss']:.2f} \N{PLUS-MINUS SIGN} "
-        f"{scores['rss_se']:.2f} times as large{area} ({_evidence(facts, 'rss')})."
+        f"{'deviance' if settings.recipe.logistic else 'squared error'} is {with_error(scores, 'rss')} "
+        f"times as large{area} ({_evidence(facts, 'rss')})."
     )
 
 
@@ -147,7 +155,7 @@ def _agreement(result: Result, facts: Facts) -> Iterator[str]:
         scores = _scores(facts)[0]
         yield (
             f"The views {'agree' if facts['views_agree'] else 'do not clearly agree'} on held-out subjects: their "
-            f"scores correlate {scores['correlation']:.2f} \N{PLUS-MINUS SIGN} {scores['correlation_se']:.2f} "
+            f"scores correlate {with_error(scores, 'correlation')} "
             f"({_evidence(facts, 'correlation')})."
         )
 
@@ -168,7 +176,7 @@ def describe_view(result: Result, view: str) -> str:
     if not result.stability.mean_selected(view):
         return f"In {view}, this lam selects nothing in any resample."
     meta, threshold, regions = result.metas[view], result.thresholds[view], result.regions(view)
-    ranked, stable = result.stability.ranked(view), int(result.is_stable(view).sum())
+    ranked, stable = result.ranked(view), int(result.is_stable(view).sum())
     top = meta.features.iloc[ranked[:_NAMED]]
     names = top.index.tolist()
     if meta.kind == "image" and meta.geometry:
@@ -177,7 +185,7 @@ def describe_view(result: Result, view: str) -> str:
     if stable:
         text += f": {some(names[:stable] + [''] * (stable - _NAMED), _NAMED)}."
     else:
-        text += f"; the highest is {result.stability.shares(view).max():.2f}, for {names[0]}."
+        text += f"; the highest is {result.shares(view).max():.2f}, for {names[0]}."
     for kind, table in [] if regions is None else regions[regions["selected"]].groupby("kind", sort=False):
         verb = "is" if len(table) == 1 else "are"
         text += f" {counted(len(table), REGION_NOUNS[kind])} {verb} stable: {some(table['region'].tolist(), _NAMED)}."
@@ -214,6 +222,11 @@ def cautions(result: Result, facts: Facts) -> Iterator[str]:
             yield "Features can be stable without predicting anything. Do not report these as related to the outcome."
         elif facts["outcome_predicted"] is None and facts["views_agree"] is False:
             yield "Features can be stable without relating the views. Do not report these as shared between them."
+    folds = int(result.tuning.tuned.home.max()) + 1
+    if False in (facts["outcome_predicted"], facts["views_agree"]) and folds < 5 and not facts["permutation_test"]:
+        yield f"With only {folds} folds, the errors are so rough that a real effect can be missed. Use more --folds."
+    if facts["outcome_predicted"] is False and result.stability.point.gamma == 1:
+        yield "At gamma 1 the model only makes the views agree, and does not try to predict."
     if facts["chosen"]["on_edge_of_grid"]:
         yield "The best lam is the lowest that was tried. Lower values, given with --lam, may predict better."
     if result.settings.recipe.canonical and result.settings.outcome:

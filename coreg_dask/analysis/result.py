@@ -96,9 +96,21 @@ class Result:
         """Per view, the stable features, most frequent first."""
         return self.stability.selected(self.settings.threshold, self.settings.max_false)
 
+    def shares(self, view: str) -> np.ndarray:
+        """Each feature's frequency, in the view's order."""
+        return self.stability.frequency[find_view(self.metas, view)].to_numpy()
+
+    def ranked(self, view: str, least: float = 0.0) -> np.ndarray:
+        """As `Stability.ranked`, but sorted only once: the tables and every figure ask for it."""
+        return self._order[find_view(self.metas, view)][: np.count_nonzero(self.shares(view) >= least - 1e-12)]
+
+    @cached_property
+    def _order(self) -> dict[str, np.ndarray]:
+        return {view: self.stability.ranked(view) for view in self.metas}
+
     def is_stable(self, view: str) -> np.ndarray:
         """For each feature in the view's order, whether it reaches the threshold."""
-        return self.stability.shares(view) >= self.thresholds[find_view(self.metas, view)] - 1e-12
+        return self.shares(view) >= self.thresholds[find_view(self.metas, view)] - 1e-12
 
     @property
     def coefficient_names(self) -> list[str]:
@@ -123,7 +135,7 @@ class Result:
         )
         table = pd.concat(parts, axis=1)
         table = table.loc[:, ~table.columns.duplicated()]
-        return table.iloc[fits.ranked(view)].rename_axis("feature").reset_index()
+        return table.iloc[self.ranked(view)].rename_axis("feature").reset_index()
 
     def regions(self, view: str) -> pd.DataFrame | None:
         """`regions_<view>.tsv`, whose `kind` tells LD blocks from given regions. None if the view has neither."""
@@ -170,7 +182,8 @@ class Result:
         return pd.DataFrame(rows, columns=["model", "view_1", "feature_1", "view_2", "feature_2", "correlation"])
 
     def _names(self, fits: Stability, view: str, stable: bool) -> pd.Index:
-        return self.metas[view].features.index[fits.ranked(view, self.thresholds[view] if stable else 0)].rename(view)
+        ranked = self.ranked if fits is self.stability else fits.ranked
+        return self.metas[view].features.index[ranked(view, self.thresholds[view] if stable else 0)].rename(view)
 
     @cached_property
     def summary(self) -> dict[str, Any]:

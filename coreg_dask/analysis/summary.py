@@ -92,7 +92,7 @@ def _view(result: Result, view: str) -> dict[str, Any]:
         "mean_selected": result.stability.mean_selected(view),
         "threshold": result.thresholds[view],
         "bound": bounds and asdict(bounds[view]),
-        "stable": len(result.stability.ranked(view, result.thresholds[view])),
+        "stable": len(result.ranked(view, result.thresholds[view])),
         "stable_regions": None if regions is None else regions.groupby("kind")["selected"].sum().to_dict(),
         "regions_from": {each.kind: each.origin for each in result.region_sets if each.view == view and each.origin},
     }

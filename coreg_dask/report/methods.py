@@ -1,8 +1,9 @@
 """A methods paragraph made from the run's settings, with the works that it cites."""
 
 from collections.abc import Iterator
+from pathlib import PureWindowsPath
 
-from coreg_dask.analysis.conclusions import counted, features_of, listed
+from coreg_dask.analysis.conclusions import REGION_NOUNS, counted, features_of, listed
 from coreg_dask.analysis.result import Result
 from coreg_dask.resampling.loci import LINKED
 
@@ -117,6 +118,11 @@ def _selection(result: Result) -> Iterator[str]:
             "A region's frequency was the share of refits that selected any of its members, and was judged against "
             "the share expected by chance for its size."
         )
+    for regions in result.region_sets:
+        if file := regions.origin.get("file"):
+            widened = f", widened by {window:g} kb on each side" if (window := regions.origin.get("window")) else ""
+            name = PureWindowsPath(file).name  # which splits at either kind of slash
+            yield f"The {REGION_NOUNS[regions.kind]}s for {regions.view} came from {name}{widened}."
     if any(regions.kind == "ld_block" for regions in result.region_sets):
         yield f"LD blocks were runs of neighbouring SNPs linked by a squared correlation of at least {LINKED:g}."
 

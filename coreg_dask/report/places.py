@@ -7,7 +7,7 @@ from coreg_dask.analysis.result import Result
 
 def leading(result: Result, view: str, fewest: int, most: int) -> np.ndarray:
     """The positions of the stable features, and of the next most frequent if they are few. All were selected once."""
-    ever = result.stability.ranked(view, 1 / result.settings.resamples)
+    ever = result.ranked(view, 1 / result.settings.resamples)
     return ever[: np.clip(result.summary["views"][view]["stable"], fewest, most)]
 
 

@@ -6,7 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from coreg_dask.analysis.conclusions import FEATURE_NOUNS, REGION_NOUNS, STAGES, coordinates, counted, features_of
+from coreg_dask.analysis.conclusions import (
+    FEATURE_NOUNS,
+    REGION_NOUNS,
+    STAGES,
+    coordinates,
+    counted,
+    features_of,
+    with_error,
+)
 from coreg_dask.analysis.result import Result
 from coreg_dask.design.coding import some
 from coreg_dask.report.places import homes, leading
@@ -48,7 +56,7 @@ def _features(result: Result, view: str) -> Table:
     for kind, names in homes(result, view, shown).items():
         if kind != "ld_block" or "position" in words:
             words[REGION_NOUNS[kind]] = [some(each, 3) or _NONE for each in names]
-    numbers = {"frequency": _fixed(result.stability.shares(view)[shown], 2)} if sparse else {}
+    numbers = {"frequency": _fixed(result.shares(view)[shown], 2)} if sparse else {}
     columns = [name for name in fit if name.partition("_")[0] in result.coefficient_names][:4]
     decimals = max(3, 1 - int(np.floor(np.log10(fit[columns].abs().max(axis=None) or 1))))
     numbers |= {name: _fixed(fit[name] + 0.0, decimals) for name in columns}
@@ -84,7 +92,7 @@ def score_tables(result: Result) -> Iterator[Table]:
     rows |= {"nested cross-validation": facts["nested_scores"]} if result.nested else {}
     names = {"rss": f"relative {error}", "correlation": "correlation of the views", "auc": "AUC"}
     numbers = {
-        title: [f"{row[name]:.3f} \N{PLUS-MINUS SIGN} {row[f'{name}_se']:.3f}" for row in rows.values()]
+        title: [with_error(row, name, 3) for row in rows.values()]
         for name, title in names.items()
         if name in facts["tuning_scores"]
     }
@@ -94,8 +102,7 @@ def score_tables(result: Result) -> Iterator[Table]:
     )
     yield Table("Held-out scores", note, {"from": list(rows)}, numbers)  # type: ignore[arg-type]
     if result.nested and (table := result.nested.classification) is not None:
-        pairs = zip(table["accuracy"], table["accuracy_se"], strict=True)
-        accuracy = [f"{value:.3f} \N{PLUS-MINUS SIGN} {se:.3f}" for value, se in pairs]
+        accuracy = [with_error(row, "accuracy", 3) for row in table.to_dict("records")]
         share = float(np.mean(result.nested.arrays["classes"]))
         yield Table(
             "Classification on the selected features",

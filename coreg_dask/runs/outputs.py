@@ -69,7 +69,7 @@ def _files(result: Result) -> Iterator[File]:
         if table is not None:
             yield f"{name}.tsv", as_text_table(table)
     for view, meta in result.metas.items():
-        if image := map_file(meta, result.stability.shares(view)):
+        if image := map_file(meta, result.shares(view)):
             yield f"frequency_{view}{image[0]}", image[1]
     yield "summary.json", json.dumps(result.summary, indent=2, ensure_ascii=False, allow_nan=False).encode() + b"\n"
     from coreg_dask.report.page import report_files  # A worker that only fits never loads the plotting stack.

@@ -74,6 +74,7 @@ def test_the_page_opens_with_the_answer_and_holds_the_runs_own_numbers(full):
     )
     for phrase in ("adjusted for age and site", "Of 4 settings", "4-fold", "20 bootstrap", "19 permutations", "seed 3"):
         assert phrase in page["methods"]
+    assert "genes for snps came from genes.txt, widened by 4 kb" in page["methods"]
     assert figures(full.folder) == {
         *("tuning", "permutations", "brain_voxels", "genome_snps"),
         *("path_voxels", "path_snps", "correlations_voxels.snps"),
@@ -86,6 +87,13 @@ def test_stable_features_that_predict_nothing_are_not_offered_as_a_finding(array
     assert result.selected["a"]
     assert Page(tmp_path)["answer"].strip().startswith("This run found nothing to rely on")
     assert "Do not report these" in str(result)
+
+
+def test_an_effect_that_two_folds_cannot_confirm_is_not_denied(arrays, tmp_path):
+    study = cd.Study.from_arrays(*arrays)
+    result = cd.run(study, tmp_path, outcome="score", views=["a"], lam=0.01, **QUICK | {"folds": 2})
+    assert result.summary["outcome_predicted"] is False and result.tuning.scores["rss"] < 0.7
+    assert "not clearly better" in str(result) and "With only 2 folds" in str(result)
 
 
 def test_a_given_grid_whose_lowest_lam_wins_is_flagged(arrays, tmp_path):

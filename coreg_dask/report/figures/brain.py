@@ -31,8 +31,8 @@ def plot_brain(result: Result, view: str) -> Figure:
     meta = result.metas[view := find_view(result.metas, view)]
     if meta.kind != "image" or not meta.geometry:
         raise InputError(f"View {view!r} was not ingested from volumes. Use plot_features.")
-    shares, stable = result.stability.shares(view), result.is_stable(view)
-    ever = result.stability.ranked(view, 1 / result.settings.resamples)
+    shares, stable = result.shares(view), result.is_stable(view)
+    ever = result.ranked(view, 1 / result.settings.resamples)
     mask, mni = volume(meta, np.ones(meta.width)), meta.geometry["mni"]
     places, size = apply_affine(mask.affine, meta.features[list("ijk")].to_numpy()), voxel_sizes(mask.affine).max()
     box = np.array([places.min(axis=0) - 2 * size, places.max(axis=0) + 2 * size])

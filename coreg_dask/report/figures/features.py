@@ -43,7 +43,7 @@ def plot_features(result: Result, view: str, *, top: int = 15, component: int = 
     figure, rows = canvas(0.95 + 0.17 * max(len(shown), 3)), np.arange(len(shown))
     panels = figure.subplots(1, counted + len(parts), squeeze=False)[0]
     if counted:
-        shares, threshold = result.stability.shares(view)[shown], result.thresholds[view]
+        shares, threshold = result.shares(view)[shown], result.thresholds[view]
         panels[0].hlines(rows, 0, shares, np.where(result.is_stable(view)[shown], STABLE, MUTED).tolist(), linewidth=7)
         panels[0].axvline(threshold, color=INK, linestyle="--", linewidth=0.8)
         panels[0].set(xlim=(0, 1.02), xlabel="selection frequency")

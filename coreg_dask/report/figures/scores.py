@@ -17,10 +17,11 @@ def plot_tuning(result: Result) -> Figure:
     """Held-out error and correlation against lam, a line for each gamma, with the chosen point marked."""
     table = result.tuning.table
     lam, name, lines = _layout(result, table)
-    scores = [score for score in ("rss", "correlation", "features") if table[score].notna().any()][:2]
+    scores = [score for score in ("rss", "correlation", "features") if table[score].notna().any()]
+    scores = scores[: 1 if result.settings.recipe.model == "rcca" else 2]  # Ridge CCA keeps every feature.
     figure, best = canvas(3.3), int(table["chosen"].to_numpy().argmax())
     colours = colormaps["viridis"](np.linspace(0, 0.78, lines.nunique()))
-    for axes, score in zip(figure.subplots(1, 2), scores, strict=True):
+    for axes, score in zip(figure.subplots(1, len(scores), squeeze=False)[0], scores, strict=True):
         values, errors = table[score].to_numpy(), np.nan_to_num(table.get(f"{score}_se", 0 * table[score]))
         for colour, line in zip(colours, lines.unique(), strict=True):
             rows = np.flatnonzero(lines == line)

@@ -47,8 +47,8 @@ def plot_surface(result: Result, view: str) -> Figure:
     names = meta.features.get("structure", pd.Series([""] * meta.width))
     figure, axes, x = _track(result, view, order, np.asarray(meta.features.get("point", order)), names)
     axes.set_xlabel("point of the surface, in the file's order")
-    stable = result.stability.ranked(view, result.thresholds[view])[:_MOST_NAMED]
-    shares, regions = result.stability.shares(view), given_homes(result, view, stable)
+    stable = result.ranked(view, result.thresholds[view])[:_MOST_NAMED]
+    shares, regions = result.shares(view), given_homes(result, view, stable)
     _name(axes, [(x[j], shares[j], meta.features.index[j], home) for j, home in zip(stable, regions, strict=True)])
     figure.legend(loc="outside lower center", ncols=3)
     return figure
@@ -77,7 +77,7 @@ def _track(
     else:
         axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.locator_params(axis="x", nbins=6, integer=True)
-    shares, stable = result.stability.shares(view), result.is_stable(view)
+    shares, stable = result.shares(view), result.is_stable(view)
     for chosen, colour, size, label in (
         ((shares > 0) & ~stable, MUTED, 2.5, "not stable"),
         (stable, STABLE, 5, "stable"),
@@ -90,7 +90,7 @@ def _track(
 
 def _loci(result: Result, view: str, axes: Axes, x: np.ndarray) -> list[tuple[float, float, str, str]]:
     """Mark each stable region above its most frequent SNP, and return the labels of the leading loci."""
-    ever, shares = result.stability.ranked(view, 1 / result.settings.resamples), result.stability.shares(view)
+    ever, shares = result.ranked(view, 1 / result.settings.resamples), result.shares(view)
     table, kinds = result.regions(view), homes(result, view, ever)
     assert table is not None
     waiting = table[table["selected"]].set_index(["kind", "region"])["frequency"].to_dict()
