@@ -85,7 +85,7 @@ class MultiView(TransformerMixin, BaseEstimator):
     def _views(self, X: Any, *, reset: bool) -> list[np.ndarray]:
         if reset:  # A fit that fails must not leave the earlier one behind, with the new views' names and widths.
             for name in ("theta_", "alpha_", "feature_names_in_"):
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
         if is_list_of_views(X):
             matrices, names = [self._matrix(view, reset=reset) for view in X], [_names(view) for view in X]
             check_consistent_length(*matrices)

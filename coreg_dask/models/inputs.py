@@ -25,7 +25,7 @@ def is_list_of_views(X: Any) -> bool:
 
 def unmasked(values: Any) -> Any:
     """scikit-learn would drop a mask, and take what lies under it for data."""
-    return values.astype(float).filled(np.nan) if np.ma.isMaskedArray(values) else values
+    return np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else values
 
 
 def axis_labels(values: Any, axis: int) -> pd.Index | None:

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import coreg_dask as cd
-from coreg_dask.models.base import EmptyFitWarning
 
 
 def coefficients(model):
@@ -97,7 +96,7 @@ def test_copy_numbers_may_be_integers(dtype, subjects):
 def test_an_empty_fit_gives_zeros_and_says_so(model, subjects):
     views, y, _ = subjects
     y = (y > y.quantile(0.25)).astype(int)
-    with pytest.warns(EmptyFitWarning, match="no features selected"):
+    with pytest.warns(cd.EmptyFitWarning, match="no features selected"):
         model.fit(views, y)
     assert_array_equal(np.concatenate([*model.theta_, *model.transform(views)]), 0)
     if hasattr(model, "predict_proba"):
