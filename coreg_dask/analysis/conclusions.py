@@ -9,10 +9,11 @@ from coreg_dask.design.coding import some
 
 if TYPE_CHECKING:
     from coreg_dask.analysis.result import Result
+    from coreg_dask.store.meta import ViewMeta
 
 Facts = dict[str, Any]
 REGION_NOUNS = {"ld_block": "LD block", "atlas": "atlas region", "gene": "gene", "table": "region"}
-FEATURE_NOUNS = {"image": "voxel", "surface": "surface point", "genotypes": "SNP", "table": "feature"}
+_FEATURE_NOUNS = {"image": "voxel", "surface": "surface point", "genotypes": "SNP", "table": "feature"}
 _DENSE = "Ridge CCA keeps every feature, so its frequencies say nothing. Read the size and sign of theta."
 _NAMED = 5
 STAGES = {
@@ -71,9 +72,13 @@ def with_error(scores: Mapping[str, float], name: str, decimals: int = 2) -> str
     return f"{scores[name]:.{decimals}f} \N{PLUS-MINUS SIGN} {error:.{decimals}f}"
 
 
+def feature_noun(meta: ViewMeta) -> str:
+    return "parcel" if meta.geometry.get("suffix") == ".pscalar.nii" else _FEATURE_NOUNS[meta.kind]
+
+
 def features_of(result: Result, view: str) -> str:
     """Such as "features of mrna"; but a view named snps has just "SNPs"."""
-    plural = f"{FEATURE_NOUNS[result.metas[view].kind]}s"
+    plural = f"{feature_noun(result.metas[view])}s"
     return plural if plural.lower() == view.lower() else f"{plural} of {view}"
 
 
@@ -181,7 +186,7 @@ def describe_view(result: Result, view: str) -> str:
     names = top.index.tolist()
     if meta.kind == "image" and meta.geometry:
         names = [f"{name} ({coordinates(at)})" for name, at in zip(names, top[list("xyz")].to_numpy(), strict=True)]
-    text = f"In {view}, {stable:,} of {counted(meta.width, FEATURE_NOUNS[meta.kind])} reached frequency {threshold:g}"
+    text = f"In {view}, {stable:,} of {counted(meta.width, feature_noun(meta))} reached frequency {threshold:g}"
     if stable:
         text += f": {some(names[:stable] + [''] * (stable - _NAMED), _NAMED)}."
     else:

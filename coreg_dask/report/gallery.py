@@ -6,7 +6,7 @@ from itertools import combinations, islice
 
 from matplotlib.figure import Figure
 
-from coreg_dask.analysis.conclusions import features_of
+from coreg_dask.analysis.conclusions import feature_noun, features_of
 from coreg_dask.analysis.result import Result
 from coreg_dask.report.figures.brain import plot_brain
 from coreg_dask.report.figures.canvas import as_svg
@@ -101,7 +101,7 @@ def _maps(result: Result, view: str) -> Iterator[Plate]:
             "Each dot is a SNP that was selected at least once. SNPs in LD split their votes, so a region can be",
             "stable when none of its SNPs is. The leading stable loci are named by their most frequent SNP.",
         )
-    elif meta.kind == "surface" and meta.geometry.get("suffix") != ".pscalar.nii":
+    elif meta.kind == "surface" and feature_noun(meta) != "parcel":
         yield Plate.of(
             f"surface_{view}",
             plot_surface(result, view),

@@ -9,7 +9,7 @@ from itertools import count
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
-from coreg_dask.analysis.conclusions import FEATURE_NOUNS, cautions, counted, describe_view, listed, model_name
+from coreg_dask.analysis.conclusions import cautions, counted, describe_view, feature_noun, listed, model_name
 from coreg_dask.analysis.result import Result
 from coreg_dask.report import gallery, tables
 from coreg_dask.report.command import call, command
@@ -81,6 +81,6 @@ def _tiles(result: Result) -> Iterator[tuple[str, str]]:
     if test := facts["permutation_test"]:
         yield f"p = {test['p_value']:.2g}", f"from {counted(test['permutations'], 'permutation')}"
     for view, each in facts["views"].items() if result.settings.recipe.model != "rcca" else ():
-        noun, regions = FEATURE_NOUNS[each["kind"]], sum((each["stable_regions"] or {}).values())
+        noun, regions = feature_noun(result.metas[view]), sum((each["stable_regions"] or {}).values())
         label = f"stable {noun}{'s' * (each['stable'] != 1)}" + f" in {view}" * (view.lower() != f"{noun.lower()}s")
         yield f"{each['stable']:,}", label + f", and {counted(regions, 'stable region')}" * bool(regions)

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from coreg_dask.analysis.conclusions import (
-    FEATURE_NOUNS,
     REGION_NOUNS,
     STAGES,
     coordinates,
     counted,
+    feature_noun,
     features_of,
     with_error,
 )
@@ -44,7 +44,7 @@ def view_tables(result: Result, view: str) -> Iterator[Table]:
 def _features(result: Result, view: str) -> Table:
     meta, shown = result.metas[view], leading(result, view, _FEWEST, _MOST)
     features, fit = meta.features.iloc[shown], result.stability.full_fit(view).iloc[shown]
-    noun, sparse = FEATURE_NOUNS[meta.kind], result.settings.recipe.model != "rcca"
+    noun, sparse = feature_noun(meta), result.settings.recipe.model != "rcca"
     words: dict[str, Sequence[str]] = {noun: features.index.tolist()}
     if meta.kind == "image" and meta.geometry:
         words["x, y, z"] = [coordinates(place) for place in features[list("xyz")].to_numpy()]

@@ -152,6 +152,23 @@ def test_a_surface_gets_a_track_and_an_image_without_geometry_a_list(arrays, tmp
     assert figures(tmp_path / "bare") == {"features_a"}
 
 
+def test_grayordinates_get_a_track_by_structure_and_parcels_a_list(arrays, tmp_path):
+    (views, samples), cifti = arrays, nib.cifti2
+    left, right = (cifti.BrainModelAxis.from_surface(np.arange(20), 30, side) for side in ("CortexLeft", "CortexRight"))
+    parcels = cifti.ParcelsAxis.from_brain_models([(f"area{n}", left[n : n + 1]) for n in range(5)])
+    images = {"dense": tmp_path / "all.dscalar.nii", "areas": tmp_path / "all.pscalar.nii"}
+    for file, values, axis in zip(
+        images.values(), (views["a"], views["b"][:, :5]), (left + right, parcels), strict=True
+    ):
+        cifti.Cifti2Image(values.astype(np.float32), (cifti.ScalarAxis(samples.index), axis)).to_filename(file)
+    samples.to_csv(people := tmp_path / "people.csv", index_label="id")
+    study = cd.ingest(tmp_path / "study.zarr", people, images=images, image_ids=people, progress=False)
+    cd.run(study, tmp_path / "run", outcome="score", gamma=0, lam=0.2, **QUICK)
+    assert {"CORTEX_RIGHT", "CORTEX_LEFT_0"} <= set(svg_texts(tmp_path / "run/figures/surface_dense.svg"))
+    assert "area0" in svg_texts(tmp_path / "run/figures/features_areas.svg")
+    assert "2 of 5 parcels" in Page(tmp_path / "run")["answer"]
+
+
 def test_conducting_a_run_loads_no_plotting_until_the_report():
     code = "import sys, coreg_dask.runs.calls; print(sorted({'matplotlib', 'nilearn'} & sys.modules.keys()))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
