@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from coreg_dask.cluster.clients import Place
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
@@ -14,6 +16,13 @@ def data():
     if "COREG_TEST_DATA" not in os.environ:
         pytest.skip("COREG_TEST_DATA does not name the folder of public test data")
     return Path(os.environ["COREG_TEST_DATA"])
+
+
+@pytest.fixture(scope="module")
+def client():
+    """One embedded cluster for a module's calls."""
+    with Place().connect() as embedded:
+        yield embedded
 
 
 @pytest.hookimpl(wrapper=True)

@@ -2,7 +2,6 @@
 
 import json
 import sys
-import threading
 from typing import Any
 
 from coreg_dask.analysis.execution import Execution
@@ -17,8 +16,6 @@ from coreg_dask.store.run import RunStore
 from coreg_dask.store.run_owner import Owner
 from coreg_dask.store.study import Study, open_study
 
-_drawing = threading.Lock()  # One worker may conduct several runs, and matplotlib is not thread-safe.
-
 
 def conduct(folder: str, store: RunStore, owner: Owner, study: Study, client: Any, progress: bool) -> Result:
     settings = Settings.from_dict(store.manifest["settings"])
@@ -29,9 +26,8 @@ def conduct(folder: str, store: RunStore, owner: Owner, study: Study, client: An
     finally:
         execution.release()
     owner.report(stage="outputs", done=0, total=1)
-    with _drawing:
-        owner.check()
-        write_outputs(folder, store, result)
+    owner.check()
+    write_outputs(folder, store, result)
     owner.report(state="done", done=1)
     return result
 

@@ -79,13 +79,13 @@ class Recipe:
         if self.canonical and given is not None:
             raise InputError(f"There is no gamma in {self.title}. Leave it out.")
         alone = self.model == "lasso" or views == 1
-        gamma = (1.0 if self.canonical or not has_outcome else 0.0 if alone else 0.5) if given is None else given
+        gamma = (1.0 if self.canonical else 0.0 if alone else 0.5) if given is None else given
         if not isinstance(gamma, Real) or not 0 <= float(gamma) <= 1:
             raise InputError(f"gamma must be a number from 0 to 1; got {gamma!r}.")
         if not has_outcome and (gamma < 1 or alone):
             raise InputError(
                 f"{self.title.removeprefix('the ')} requires y to be passed, but the target y is None: name an "
-                "outcome. Only CCA, and MT-CoReg at gamma 1, relate two or more views without one."
+                "outcome (--outcome). Only CCA, and MT-CoReg at gamma 1, relate two or more views without one."
             )
         if gamma and alone:
             cause = "the lasso is gamma 0" if self.model == "lasso" else "one view has no other to agree with"

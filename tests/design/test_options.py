@@ -83,6 +83,7 @@ def test_on_the_command_line(options, message, stored, tmp_path):
         ({"outcome": ["score", "age"]}, "outcome goes by name"),
         ({"outcome": None, "positive": 1}, "no --outcome"),
         ({"outcome": None, "model": "lasso"}, "name an outcome"),
+        ({"outcome": None}, "name an outcome"),
         ({"groups": pd.Series(range(60))}, "groups goes by name"),
         ({"covariates": pd.DataFrame({"age": range(60)})}, "covariates goes by name"),
         ({"covariates": np.ones((60, 2))}, "covariates goes by name"),

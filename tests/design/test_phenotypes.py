@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from distributed import Client
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
@@ -16,13 +15,6 @@ from coreg_dask.cli import main
 from coreg_dask.design.cohort import Cohort
 
 ROW = np.arange(60)
-
-
-@pytest.fixture(scope="module")
-def client():
-    loopback = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
-    with Client(processes=False, n_workers=1, threads_per_worker=1, **loopback) as client:
-        yield client
 
 
 @pytest.fixture

@@ -1,13 +1,6 @@
 import pytest
 
 import coreg_dask as cd
-from coreg_dask.cluster.clients import Place
-
-
-@pytest.fixture(scope="module")
-def client():
-    with Place().connect() as embedded:
-        yield embedded
 
 
 @pytest.fixture(scope="module")

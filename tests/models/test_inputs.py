@@ -139,6 +139,8 @@ def test_rows_in_different_orders_are_refused(subjects):
         (lambda X, y, c: fit(X, y[1:]), "inconsistent numbers of samples"),
         (lambda X, y, c: fit(dict(enumerate(X)), y), "as a list"),
         (lambda X, y, c: cd.MTCoReg(0.5).fit(X), "requires y"),
+        (lambda X, y, c: cd.MTCoReg().fit(X), "requires y"),
+        (lambda X, y, c: cd.CoReg().fit(X), "requires y"),
         (lambda X, y, c: cd.MTCoReg(1).fit(X).predict(X), "fitted without y"),
         (lambda X, y, c: fit(X, y.mask(y.index == "s03")), "NaN in row 3"),
         (lambda X, y, c: fit(X, c["sex"]), "y holds '[fm]'.*logistic"),

@@ -1,14 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client
-
-
-@pytest.fixture(scope="module")
-def client():
-    loopback = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
-    with Client(processes=False, n_workers=1, threads_per_worker=1, **loopback) as client:
-        yield client
 
 
 @pytest.fixture(scope="module")
