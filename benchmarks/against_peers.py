@@ -44,7 +44,7 @@ def bare_products(study, stable):
     views, passes, real = [Columns.of(matrix) for matrix in matrices(study)], [], scan.pass_over
 
     def counting(view, vectors, weights, *rest):
-        passes.append((views.index(view), len(vectors.places) + len(weights.places)))
+        passes.append((views.index(view), vectors.used + weights.used))
         return real(view, vectors, weights, *rest)
 
     job = Refits(stable.settings.recipe, stable.point, "bootstrap", stable.settings.resamples)

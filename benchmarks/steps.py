@@ -1,6 +1,7 @@
 """The time of each model, step and interface, on two cores, for studies of several shapes."""
 
 import shutil
+import sys
 from functools import partial
 
 import coreg_dask as cd
@@ -11,7 +12,11 @@ COLUMNS = "Work", "Tiny", "Paper's size", "`kg_eur` LD", "Tall"
 
 
 def measure(lab):
-    columns = [dict(_study(lab, lab.study(shape), shape == "tall")) for shape in STUDIES]
+    columns = [{} for _ in STUDIES]
+    for shape, column in zip(STUDIES, columns, strict=True):
+        for work, seconds in _study(lab, lab.study(shape), shape == "tall"):
+            print(f"  {shape}: {work}: {span(seconds)}", file=sys.stderr)
+            column[work] = seconds
     return [(work, *(span(column[work]) if work in column else "" for column in columns)) for work in columns[0]]
 
 

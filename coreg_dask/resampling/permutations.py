@@ -28,7 +28,7 @@ class Permutations:
 
     @property
     def batch(self) -> int:
-        return max(1, 4 * FITS_IN_BATCH // (self.grid.size * self.folds))
+        return max(1, FITS_IN_BATCH // (self.grid.size * self.folds))
 
     def run(self, bench: Bench, design: Design, items: range) -> Arrays:
         # Permuted residuals are not 0 or 1, so neither the loss nor the folds may treat the observed ones as such.

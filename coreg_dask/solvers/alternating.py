@@ -10,6 +10,7 @@ from coreg_dask.solvers.batch import Solution, Steps, turn_order
 from coreg_dask.solvers.candidates import Shortlist, gather, record, share_ties
 from coreg_dask.solvers.canonical import ridge_pairs
 from coreg_dask.solvers.columns import Columns
+from coreg_dask.solvers.memory import Scratch
 from coreg_dask.solvers.products import ERROR
 from coreg_dask.solvers.rows import Rows
 from coreg_dask.solvers.scan import Scan
@@ -69,7 +70,7 @@ class _Fit:
         self.views = [views[m] for m in self.order]
         self.terms = method.terms(len(views))
         self.parts = [bool(self.terms.alpha_curvature), bool(self.terms.theta_curvature)]
-        self.lists = [Shortlist() for _ in views]
+        self.lists, self.scratch = [Shortlist() for _ in views], Scratch.of_this_thread()
         self.sweeps, self.scans, self.optimality, self.idle = 0, 0, np.inf, False
         y = np.zeros(len(rows)) if outcome is None else rows.outcome(outcome)[0]
         shape = len(views), 2, len(rows)
@@ -116,7 +117,7 @@ class _Fit:
 
     def improve(self) -> list[int]:
         """Solve on the candidates, and return the views whose other features now need a scan."""
-        pool, tol = gather(self.views, self.rows, self.lists), self.method.tol
+        pool, tol = gather(self.views, self.rows, self.lists, self.scratch), self.method.tol
         before = self.sweeps
         self._descend(pool, max(tol, _ROUGH))
         if not (unsure := self._unsure()):

@@ -7,6 +7,7 @@ import numpy as np
 
 from coreg_dask.solvers import turns
 from coreg_dask.solvers.columns import Columns
+from coreg_dask.solvers.memory import Scratch
 from coreg_dask.solvers.rows import Rows
 from coreg_dask.solvers.turns import Pool
 
@@ -45,10 +46,10 @@ class Shortlist:
         return abs(stretch) * self.cutoff + np.sqrt((a + c) / 2 + np.hypot((a - c) / 2, b))
 
 
-def gather(views: Sequence[Columns], rows: Rows, lists: Sequence[Shortlist]) -> Pool:
+def gather(views: Sequence[Columns], rows: Rows, lists: Sequence[Shortlist], scratch: Scratch) -> Pool:
     """Standardise each view's selected features and candidates."""
     features = [union(entry.selected, entry.features) for entry in lists]
-    pool = Pool.empty([len(chosen) for chosen in features], len(rows))
+    pool = Pool.empty([len(chosen) for chosen in features], len(rows), scratch)
     for m, (view, entry, chosen) in enumerate(zip(views, lists, features, strict=True)):
         columns, _ = rows.standardise(view, chosen, pool.columns[m, : len(chosen)])
         pool.features[m, : len(chosen)] = chosen

@@ -53,10 +53,11 @@ class Columns:
 
     @classmethod
     def of(cls, matrix: np.ndarray) -> "Columns":
-        """The columns of a (subjects, features) array."""
+        """The columns of a (subjects, features) array. A column-major one is used where it lies."""
         dtype = matrix.dtype if matrix.dtype in (np.int8, np.float32) else np.float64
         blocks = ((here.start, matrix.T[here]) for here in _slices(*matrix.T.shape))
-        return cls(np.empty(matrix.T.shape, dtype), blocks)
+        usable = matrix.dtype == dtype and matrix.T.flags.carray
+        return cls(matrix.T if usable else np.empty(matrix.T.shape, dtype), blocks)
 
     def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield the raw values, a slice of features at a time."""

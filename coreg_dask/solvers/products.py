@@ -1,6 +1,5 @@
 """The arithmetic of a scan: narrow a tile of columns to float32, multiply, and pick from it while it is in cache."""
 
-import math
 from functools import cache
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from threadpoolctl import threadpool_info
 
 from coreg_dask.solvers.columns import Columns
 from coreg_dask.solvers.compiled import kernel
+from coreg_dask.solvers.memory import aligned
 
 # A column's variance on a fit's rows is a difference of float32 sums. Where less than this share of the larger one
 # is left, the column is doubtful, and is left to float64. That keeps every other square well within ERROR of exact.
@@ -23,33 +23,32 @@ _UNPACKED_CORES = {"SkylakeX", "Cooperlake", "SapphireRapids"}
 
 
 class Panels(NamedTuple):
-    """Groups of per-subject vectors laid out for BLAS, with room for their products with a tile."""
+    """Per-subject vectors laid out for BLAS, with room for their products with a tile."""
 
     vectors: np.ndarray  # (panels, subjects, vectors in a panel)
-    products: np.ndarray  # (panels, tile, vectors in a panel)
-    places: np.ndarray  # where each vector's product with a tile's first column lies in the flat products
-    edges: np.ndarray  # each group's first vector
+    parts: np.ndarray  # (panels, tile, vectors in a panel)
+    products: np.ndarray  # (tile, vectors and padding): the parts side by side
+    used: int
 
     @classmethod
-    def of(cls, subjects: int, groups: list[tuple[np.ndarray, np.ndarray]]) -> "Panels":
-        """Each group is the subjects that it covers and its (vectors, those subjects) values."""
-        edges = np.cumsum([0] + [len(vectors) for _, vectors in groups])
-        total, widest = int(edges[-1]), min(_widest_panel(subjects), 128)
+    def of(cls, subjects: int, vectors: list[tuple[np.ndarray, np.ndarray]]) -> "Panels":
+        """Each vector is the subjects that it covers and its values there."""
+        total, widest = len(vectors), min(_widest_panel(subjects), 128)
         tile, count, lanes = (_SMALL_TILE, -(-total // widest), 16) if widest else (_LARGE_TILE, min(total, 1), 4)
         width = -(-total // max(count, 1))
         width = width if width <= 4 else -(-width // lanes) * lanes
         flat = np.zeros((count * width, subjects), np.float32)
-        for start, (index, vectors) in zip(edges, groups, strict=False):
-            flat[start : start + len(vectors), index] = vectors
-        laid = _aligned(count, subjects, width)
+        for row, (index, values) in zip(flat, vectors, strict=False):
+            row[index] = values
+        laid, parts = aligned((count, subjects, width)), aligned((count, tile, width))
         laid[:] = flat.reshape(count, width, subjects).transpose(0, 2, 1)
-        panel, place = np.divmod(np.arange(total, dtype=np.uint64), max(width, 1))
-        return cls(laid, _aligned(count, tile, width), panel * (tile * width) + place, edges)
+        return cls(laid, parts, parts[0] if count == 1 else aligned((tile, count * width)), total)
 
 
 class Tally(NamedTuple):
     """What each request wants, and what the pass has found for it so far."""
 
+    pairs: int  # so many of the first requests have a second vector
     slots: np.ndarray  # its column of the precisions
     wanted: np.ndarray
     floors: np.ndarray  # these rise as the pass finds enough larger squares
@@ -65,6 +64,7 @@ class Tally(NamedTuple):
     def start(
         cls,
         *,
+        pairs: int,
         slots: list[int],
         wanted: list[int],
         floors: list[float],
@@ -75,6 +75,7 @@ class Tally(NamedTuple):
     ) -> "Tally":
         size = len(slots)
         return cls(
+            pairs,
             *(np.array(slots, np.uint64), np.array(wanted), np.array(floors, float), np.array(shares, float)),
             *(
                 np.array(bases, float),
@@ -99,17 +100,18 @@ class Tally(NamedTuple):
 def pass_over(
     view: Columns, vectors: Panels, weights: Panels, precision: np.ndarray, tally: Tally
 ) -> tuple[Tally, np.ndarray]:
-    """Tally a view. `vectors` has a group per request, and `precision` is one over each column's variance by slot.
+    """Tally a view. `precision` is one over each column's variance, by slot.
 
-    Where `weights` is not empty, it and the further groups of `vectors` hold each slot's weights and covariates'
-    basis, and `precision` is filled in on the way. Also returned are the columns that it marks, by -0.0, as doubtful.
+    `vectors` holds every request's first vector, and then the second ones. Where `weights` holds each slot's weights,
+    `vectors` goes on with every slot's first basis vector of the covariates, then every slot's second, and so on, and
+    `precision` is filled in on the way. Also returned are the columns that it marks, by -0.0, as doubtful.
     """
-    tile, squared = (_aligned(vectors.products.shape[1], view.subjects) for _ in range(2))
+    tile, squared = (aligned((len(vectors.products), view.subjects)) for _ in range(2))
     marked = np.zeros(view.width, bool)
     for here, raw in view.blocks():
         tally = tally.with_room(len(raw))
         scaling = view.missing, view.centre[here], view.shrink[here]
-        _block(raw, *scaling, here.start, tile, squared, vectors, weights, precision, marked, tally)
+        _block(raw, *scaling, here.start, tile, squared, vectors, weights, precision[here], marked[here], tally)
     return tally, np.flatnonzero(marked)
 
 
@@ -118,12 +120,6 @@ def _widest_panel(subjects: int) -> int:
     """The most vectors that a small tile can meet without being repacked; 0 where small tiles do not pay."""
     unpacked = all(lib.get("architecture") in _UNPACKED_CORES for lib in threadpool_info() if lib["user_api"] == "blas")
     return _UNPACKED_LIMIT // (_SMALL_TILE * subjects) // 64 * 64 if unpacked else 0
-
-
-def _aligned(*shape: int) -> np.ndarray:
-    size = math.prod(shape)
-    room = np.empty(size + 16, np.float32)
-    return room[-room.ctypes.data % 64 // 4 :][:size].reshape(shape)
 
 
 @kernel
@@ -141,6 +137,10 @@ def _block(
     marked: np.ndarray,
     tally: Tally,
 ) -> None:
+    requests, products = len(tally.slots), vectors.products
+    least = (tally.floors * (1 - ERROR)).astype(np.float32)
+    squares, hits = np.empty((len(tile), requests), np.float32), np.empty(len(tile) * requests + 1, np.uint32)
+    summed = tally.shares.max() > 0
     for start in range(0, len(raw), len(tile)):
         size = min(len(tile), len(raw) - start)
         for j in range(size):
@@ -150,16 +150,21 @@ def _block(
                 scaled = np.float32((value - middle) * factor)
                 tile[j, i] = scaled if (value == value) & (value != missing) else np.float32(0)
         _multiply(tile[:size], vectors)
-        here = slice(first + start, first + start + size)
-        if len(weights.vectors):
-            for j in range(size):
-                for i in range(raw.shape[1]):
-                    squared[j, i] = tile[j, i] * tile[j, i]
+        here = precision[start : start + size]
+        if weights.used:
+            whole, wholes = tile.ravel(), squared.ravel()
+            for i in range(len(whole)):
+                wholes[i] = whole[i] * whole[i]
             _multiply(squared[:size], weights)
-            _measure(vectors, weights, len(tally.slots), precision[here], marked[here])
-        _pick(vectors, precision[here], first + start, tally)
+            _measure(products, requests + tally.pairs, vectors.used, weights.products, here, marked[start:])
+        count = _square(products, tally.pairs, here, tally.slots, least, squares, hits)
+        _keep(squares, hits[:count], first + start, tally.found, tally.features, tally.squares)
+        if summed:
+            for j in range(size):
+                for request in range(requests):
+                    tally.totals[request] += squares[j, request]
         if len(tally.backward):
-            _return(vectors, precision[here], tile[:size], tally)
+            _return(products, here, tile[:size], tally)
     for request in range(len(tally.slots)):
         tally.floors[request] = max(tally.floors[request], tally.shares[request] * tally.totals[request])
         if tally.found[request] > 2 * tally.wanted[request]:
@@ -168,50 +173,74 @@ def _block(
 
 @kernel
 def _multiply(tile: np.ndarray, panels: Panels) -> None:
-    for panel in range(len(panels.vectors)):
-        np.dot(tile, panels.vectors[panel], panels.products[panel, : len(tile)])
+    vectors, parts, products, _ = panels
+    for panel in range(len(vectors)):
+        np.dot(tile, vectors[panel], parts[panel, : len(tile)])
+        if len(vectors) > 1:
+            offset = np.uint64(panel * parts.shape[2])
+            for j in range(len(tile)):
+                for k in range(np.uint64(parts.shape[2])):
+                    products[j, offset + k] = parts[panel, j, k]
 
 
 @kernel
-def _measure(vectors: Panels, weights: Panels, requests: int, precision: np.ndarray, marked: np.ndarray) -> None:
-    along, whole, bits = vectors.products.ravel(), weights.products.ravel(), precision.view(np.uint32)
-    places, edges, weight_places = vectors.places, vectors.edges[requests:], weights.places
-    stride, weight_stride = np.uint64(vectors.products.shape[2]), np.uint64(weights.products.shape[2])
-    for slot in range(precision.shape[1]):
-        start, stop, weight = np.uint64(edges[slot]), np.uint64(edges[slot + 1]), weight_places[slot]
-        intercept = places[start]
-        for j in range(np.uint64(len(precision))):
-            square, mean = whole[weight + j * weight_stride], along[intercept + j * stride]
-            left = square - mean * mean
-            for vector in range(start + np.uint64(1), stop):
-                explained = along[places[vector] + j * stride]
-                left -= explained * explained
-            if left > np.float32(_DOUBTFUL) * square:
-                precision[j, slot] = np.float32(1) / left
-            else:
-                bits[j, slot] = 1 << 31 if square > 0 else 0
-                marked[j] |= square > 0
+def _measure(
+    products: np.ndarray, start: int, stop: int, whole: np.ndarray, precision: np.ndarray, marked: np.ndarray
+) -> None:
+    """A variance is the weighted sum of squares, less the squared products with the basis, from `start` to `stop`."""
+    slots, bits = np.uint64(precision.shape[1]), precision.view(np.uint32)
+    for j in range(len(precision)):
+        for slot in range(slots):
+            precision[j, slot] = whole[j, slot]
+        for offset in range(start, stop, precision.shape[1]):
+            for slot in range(slots):
+                explained = products[j, np.uint64(offset) + slot]
+                precision[j, slot] -= explained * explained
+        doubtful = False
+        for slot in range(slots):
+            sure = precision[j, slot] > np.float32(_DOUBTFUL) * whole[j, slot]
+            precision[j, slot] = np.float32(1) / precision[j, slot] if sure else np.float32(0)
+            doubtful |= (not sure) & (whole[j, slot] > 0)
+        if doubtful:
+            marked[j] = True
+            for slot in range(slots):
+                if precision[j, slot] == 0 and whole[j, slot] > 0:
+                    bits[j, slot] = 1 << 31
 
 
 @kernel
-def _pick(vectors: Panels, precision: np.ndarray, first: int, tally: Tally) -> None:
-    products, stride = vectors.products.ravel(), np.uint64(vectors.products.shape[2])
-    places, edges = vectors.places, vectors.edges
-    slots, _, floors, shares, totals, found, features, squares, _, _ = tally
-    for request in range(len(slots)):
-        one, other = places[np.uint64(edges[request])], places[np.uint64(edges[request + 1] - 1)]
-        half, least = np.float32(0.5 if one == other else 1.0), np.float32(floors[request] * (1 - ERROR))
-        slot, count, total, summed = slots[request], np.uint64(found[request]), np.float32(0), shares[request] > 0
-        for j in range(np.uint64(len(precision))):
-            a, b = products[one + j * stride], products[other + j * stride]
-            square = (a * a + b * b) * half * precision[j, slot]
-            if summed:
-                total += square
-            if square > least:
-                features[request, count], squares[request, count] = first + np.int64(j), square
-                count += np.uint64(1)
-        totals[request] += total
-        found[request] = count
+def _square(
+    products: np.ndarray,
+    pairs: int,
+    precision: np.ndarray,
+    slots: np.ndarray,
+    least: np.ndarray,
+    squares: np.ndarray,
+    hits: np.ndarray,
+) -> int:
+    """Fill in a tile's squares, and list those above `least` by their flat place, with no branch to mispredict."""
+    requests, count = np.uint64(len(slots)), np.uint64(0)
+    for j in range(np.uint64(len(precision))):
+        for request in range(requests):
+            square = products[j, request] * products[j, request]
+            if request < np.uint64(pairs):
+                square += products[j, requests + request] * products[j, requests + request]
+            square = squares[j, request] = square * precision[j, slots[request]]
+            hits[count] = j * requests + request
+            count += np.uint64(square > least[request])
+    return int(count)
+
+
+@kernel
+def _keep(
+    tile: np.ndarray, hits: np.ndarray, first: int, found: np.ndarray, features: np.ndarray, squares: np.ndarray
+) -> None:
+    requests = np.uint32(tile.shape[1])
+    for hit in hits:
+        j, request = hit // requests, hit % requests
+        place = np.uint64(found[request])
+        features[request, place], squares[request, place] = first + np.int64(j), tile[j, request]
+        found[request] += 1
 
 
 @kernel
@@ -234,13 +263,11 @@ def _prune(tally: Tally, request: int) -> None:
 
 
 @kernel
-def _return(vectors: Panels, precision: np.ndarray, tile: np.ndarray, tally: Tally) -> None:
-    products, stride = vectors.products.ravel(), vectors.products.shape[2]
+def _return(products: np.ndarray, precision: np.ndarray, tile: np.ndarray, tally: Tally) -> None:
     scaled = np.empty((len(tally.backward), len(tile)), np.float32)
     for k, request in enumerate(tally.backward):
-        place = np.int64(vectors.places[vectors.edges[request]])
         for j in range(len(tile)):
-            scaled[k, j] = products[place + j * stride] * precision[j, tally.slots[request]]
+            scaled[k, j] = products[j, request] * precision[j, tally.slots[request]]
     sums = np.dot(scaled, tile)
     for k in range(len(sums)):
         for i in range(sums.shape[1]):

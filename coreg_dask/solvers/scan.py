@@ -52,15 +52,16 @@ class Scanner:
     def answer(self, requests: Sequence[Scan]) -> list[Answer]:
         # A fold's grid points all open with the same request.
         keys = [(r.rows, r.count, r.floor, r.share, r.base, r.back, r.vectors.tobytes()) for r in requests]
-        distinct = dict(zip(keys, requests, strict=True))
+        distinct = dict(sorted(zip(keys, requests, strict=True), key=lambda pair: -len(pair[1].vectors)))
         answers = dict(zip(distinct, self._pass(list(distinct.values())), strict=True))
         return [answers[key] for key in keys]
 
     def _pass(self, requests: list[Scan]) -> list[Answer]:
         fresh = [] if self.doubtful else list(self.slot)
-        vectors = self._panels([(r.rows, r.vectors) for r in requests] + [(rows, rows.basis) for rows in fresh])
+        vectors = self._panels([(r.rows, r.vectors) for r in requests], list(zip(fresh, _bases(fresh), strict=True)))
         weights = self._panels([(rows, rows.root[None]) for rows in fresh])
         tally = Tally.start(
+            pairs=sum(len(r.vectors) == 2 for r in requests),
             slots=[self.slot[r.rows] for r in requests],
             wanted=[r.count for r in requests],
             floors=[r.floor for r in requests],
@@ -75,8 +76,16 @@ class Scanner:
         returned = dict(zip(tally.backward.tolist(), tally.returned, strict=True))
         return [self._finish(request, tally, i, returned.get(i)) for i, request in enumerate(requests)]
 
-    def _panels(self, groups: list[tuple[Rows, np.ndarray]]) -> Panels:
-        return Panels.of(self.view.subjects, [(rows.index, vectors * rows.root) for rows, vectors in groups])
+    def _panels(self, *groups: list[tuple[Rows, np.ndarray]]) -> Panels:
+        """Lay out each group's first vectors, then its second ones, and so on."""
+        laid = [
+            (rows.index, vectors[k] * rows.root)
+            for group in groups
+            for k in range(max((len(vectors) for _, vectors in group), default=0))
+            for rows, vectors in group
+            if k < len(vectors)
+        ]
+        return Panels.of(self.view.subjects, laid)
 
     def _varying(self, rows: Rows, features: np.ndarray) -> np.ndarray:
         """Most columns that float32 cannot measure are rare alleles that these rows lack."""
@@ -103,3 +112,9 @@ class Scanner:
             least = max(least, np.partition(squares, -request.count)[-request.count])
         kept = squares > least * (1 - ERROR)
         return Answer(features[kept], squares[kept], total, back)
+
+
+def _bases(owners: list[Rows]) -> list[np.ndarray]:
+    """The covariates' bases, padded with zero vectors to one size."""
+    most = max((len(rows.basis) for rows in owners), default=0)
+    return [np.vstack([rows.basis, np.zeros((most - len(rows.basis), len(rows)))]) for rows in owners]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coreg_dask.solvers.compiled import kernel
+from coreg_dask.solvers.memory import Scratch
 
 TIE = 1 - 1e-12
 """Two standardised columns whose product is this close to 1 or -1 are the same column."""
@@ -67,13 +68,13 @@ class Pool(NamedTuple):
     working: np.ndarray
     members: np.ndarray  # (views, room): the working set's places among the candidates
     narrow: np.ndarray  # its columns in float32
-    gram: np.ndarray  # their products
+    gram: np.ndarray  # (room, views, room): their products, laid out so that small working sets touch little memory
 
     @classmethod
-    def empty(cls, sizes: list[int], rows: int) -> "Pool":
+    def empty(cls, sizes: list[int], rows: int, scratch: Scratch) -> "Pool":
         views, room = len(sizes), _padded.py_func(max(sizes))
         return cls(
-            columns=np.empty((views, room, rows)),
+            columns=scratch.empty("columns", (views, room, rows)),
             features=np.zeros((views, room), np.int64),
             coef=np.zeros((views, 2, room)),
             gradient=np.empty((views, 2, room)),
@@ -81,8 +82,8 @@ class Pool(NamedTuple):
             sizes=np.array(sizes),
             working=np.zeros(views, np.int64),
             members=np.empty((views, room), np.int64),
-            narrow=np.empty((views, room, _padded.py_func(rows)), np.float32),
-            gram=np.empty((views, room, room), np.float32),
+            narrow=scratch.empty("narrow", (views, room, _padded.py_func(rows)), np.float32),
+            gram=scratch.empty("gram", (room, views, room), np.float32),
         )
 
 
@@ -122,7 +123,7 @@ def _check(pool: Pool, state: State, terms: Terms, logistic: Logistic | None) ->
 @kernel
 def _admit(pool: Pool, m: int, least: float) -> None:
     """Add to the working set whatever has a coefficient, then the worst violators, and extend its Gram matrix."""
-    columns, coef, members, narrow, gram = pool.columns[m], pool.coef[m], pool.members[m], pool.narrow[m], pool.gram[m]
+    columns, coef, members, narrow, gram = pool.columns[m], pool.coef[m], pool.members[m], pool.narrow[m], pool.gram
     start = stop = pool.working[m]
     claim, held = pool.excess[m, : pool.sizes[m]].copy(), 0
     for j in range(len(claim)):
@@ -152,11 +153,11 @@ def _admit(pool: Pool, m: int, least: float) -> None:
     products = np.dot(narrow[:stop], narrow[start:stop].T)
     for i in range(stop):
         for j in range(stop - start):
-            gram[i, start + j] = products[i, j]
-        gram[i, stop : _padded(stop)] = 0
+            gram[i, m, start + j] = products[i, j]
+        gram[i, m, stop : _padded(stop)] = 0
     for j in range(stop - start):
         for i in range(start):
-            gram[start + j, i] = products[i, j]
+            gram[start + j, m, i] = products[i, j]
     pool.working[m] = stop
 
 
@@ -197,7 +198,7 @@ def _take_turns(pool: Pool, state: State, terms: Terms, logistic: Logistic | Non
                 )
                 if worst <= tol:
                     worst = max(worst, _excess(gradient[0, j], gradient[1, j], coef[0, j], coef[1, j], lam))
-            _update(pool.gram[m], size, gradient, by_feature, coef, terms.alpha_curvature, terms.theta_curvature, lam)
+            _update(pool.gram, m, size, gradient, by_feature, coef, terms.alpha_curvature, terms.theta_curvature, lam)
             for part in range(2):
                 for j in range(size):
                     change = by_feature[part, j] = coef[part, j] - before[part, j]
@@ -325,6 +326,7 @@ def fit_offset(
 @kernel
 def _update(
     gram: np.ndarray,
+    m: int,
     size: int,
     gradient: np.ndarray,
     shift: np.ndarray,
@@ -351,7 +353,7 @@ def _update(
             coef[0, j] = coef[1, j] = 0.0
         d_alpha, d_theta = np.float32(c_alpha * (coef[0, j] - alpha)), np.float32(c_theta * (coef[1, j] - theta))
         for k in range(lanes):
-            product = gram[j, k]
+            product = gram[j, m, k]
             s_alpha[k] += d_alpha * product
             s_theta[k] += d_theta * product
 
