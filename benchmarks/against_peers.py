@@ -2,23 +2,34 @@
 
 import subprocess
 import sys
-from unittest.mock import patch
+from functools import partial
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 import coreg_dask as cd
-from benchmarks.harness import LAM, LASSO_LAM, SEEDS, cluster, matrices, one_core, refits, span, timed
-from coreg_dask.resampling.jobs import Bench, batches
-from coreg_dask.resampling.refits import Refits
-from coreg_dask.solvers import scan
-from coreg_dask.solvers.columns import Columns
+from benchmarks.harness import (
+    LAM,
+    LASSO_LAM,
+    SEEDS,
+    cluster,
+    in_turn,
+    matrices,
+    median_pair,
+    one_core,
+    per_refit,
+    refits,
+    span,
+    timed,
+)
+from benchmarks.profiles import bare_products, on_the_spot
 
 # Each peer's tolerance is the loosest power of ten at which it reaches optimality 1e-4, or comes close.
 LOOP = {"work": "mtcoreg", "name": "scikit-learn", "lam": LAM, "copies": True}
 OTHER_LOOPS = {
     "scikit-learn": {"tol": 1e-6, "loose": 1e4},
     "adelie": {"tol": 1e-11, "loose": 1e5, "dtype": "float64"},  # its two-task solver fails in float32
+    "celer": {"tol": 1e-6, "loose": 1e4, "dtype": "float64"},
     "skglm": {"tol": 1e-5, "loose": 1e3, "dtype": "float64"},
 }
 LASSOS = {"adelie": {"tol": 1e-10}, "celer": {"tol": 1e-5}, "skglm": {"tol": 1e-5}, "scikit-learn": {"tol": 1e-4}}
@@ -29,113 +40,104 @@ print(next(line.split()[1] for line in open("/proc/self/status") if line.startsw
 """
 
 
-def beside(ours, theirs, name):
-    return f"**{theirs['seconds'] / ours:.0f} times** ({span(ours)} against {span(theirs['seconds'])}, {name})"
+def beside(pair, name):
+    ours, theirs = pair
+    return f"**{theirs / ours:.0f} times** ({span(ours)} against {span(theirs)}, {name})"
+
+
+def over_three(pairs, name):
+    each = ", ".join(f"{theirs / ours:.0f}" for ours, theirs in pairs)
+    return f"{beside(median_pair(pairs), name)}; the three: {each}"
 
 
 def fastest(lab, study, draws, peers, **arguments):
+    """Try each peer once. Return the name of the fastest, and a function that times it on a study and draws."""
     found = {name: lab.peer(study, draws, name=name, **arguments, **options) for name, options in peers.items()}
     name = min((name for name in found if found[name]), key=lambda name: found[name]["seconds"])
-    return found[name], name
-
-
-def bare_products(study, stable):
-    """The seconds that BLAS alone takes for the products of the same refits, on views that are float32 already."""
-    views, passes, real = [Columns.of(matrix) for matrix in matrices(study)], [], scan.pass_over
-
-    def counting(view, vectors, weights, *rest):
-        passes.append((views.index(view), vectors.used + weights.used))
-        return real(view, vectors, weights, *rest)
-
-    job = Refits(stable.settings.recipe, stable.point, "bootstrap", stable.settings.resamples)
-    with patch.object(scan, "pass_over", counting):
-        for items in batches(job):
-            job.run(Bench(views), stable.cohort.design, items)
-    floats = [view.raw.astype(np.float32) for view in views]
-
-    def multiply():
-        for view, count in passes:
-            vectors = np.ones((floats[view].shape[1], count), np.float32)
-            for start in range(0, len(floats[view]), 768):
-                floats[view][start : start + 768] @ vectors
-
-    return timed(multiply, 3)[0] / job.resamples
+    return name, lambda study=study, draws=draws: lab.peer(study, draws, name=name, **arguments, **peers[name])[
+        "seconds"
+    ]
 
 
 def mtcoreg(lab):
-    model, runs = cd.MTCoReg(0.5, LAM), []
-    studies = [lab.study(seed=seed) for seed in SEEDS]
+    model, studies = cd.MTCoReg(0.5, LAM), [lab.study(seed=seed) for seed in SEEDS]
     with one_core(), threadpool_limits(1), cluster() as client:
-        for study in studies:
-            ours, stable = refits(model, study, client)
-            equal, default = (lab.peer(study, stable.weights[:2], **LOOP, tol=tol) for tol in (1e-6, 1e-4))
-            runs.append((ours, equal, default, bare_products(study, stable)))
-        other, name = fastest(lab, study, stable.weights[:1], OTHER_LOOPS, work="mtcoreg", lam=LAM)
-        views = matrices(study)
-        single = timed(lambda: model.fit(views, study.samples["y"].to_numpy()), 5)[0]
-        whole = np.ones((1, len(study.samples)), int)
-        peer_single = lab.peer(study, whole, work="mtcoreg", lam=LAM, name=name, **OTHER_LOOPS[name])
-        peak = int(subprocess.check_output([sys.executable, "-c", MEMORY, study.address, str(LAM)])) / 1024
-    for which, work in ((1, "at equal accuracy"), (2, "at its default tolerance")):
-        ranked = sorted(runs, key=lambda run: run[which]["seconds"] / run[0])
-        each = ", ".join(f"{run[which]['seconds'] / run[0]:.0f}" for run in ranked)
-        reached = np.median([check for run in runs for check in run[which]["checks"]])
-        measured = beside(ranked[1][0], ranked[1][which], f"optimality {reached:.0e}") + f"; the three: {each}"
-        yield f"MT-CoReg bootstrap refit, against the scikit-learn loop {work}", measured, "400" if which == 1 else ""
-    yield "The same, against the fastest other loop", beside(ours, other, f"{name} with row weights"), ""
-    ours, *_, bare = sorted(runs, key=lambda run: run[0] / run[3])[1]
-    yield (
-        "The same, over its own bare products",
-        f"**{ours / bare:.2f} times** ({span(ours)} over {span(bare)})",
-        "1.5 at most",
-    )
+        draws = refits(model, studies[0], client)[1].weights[:3]
+        name, other = fastest(lab, studies[0], draws[:1], OTHER_LOOPS, work="mtcoreg", lam=LAM)
+        reached = {1e-6: [], 1e-4: []}
+        rows = [_duels(lab, study, client, draws, other, reached) for study in studies]
+        peak = int(subprocess.check_output([sys.executable, "-c", MEMORY, studies[0].address, str(LAM)])) / 1024
+    equal, default, others, bare, by_column, by_row = zip(*rows, strict=True)
+    close, loose = (f"optimality {np.median(checks):.0e}" for checks in reached.values())
+    yield "MT-CoReg bootstrap refit, against the scikit-learn loop at equal accuracy", over_three(equal, close), "400"
+    yield "The same, against that loop at its default tolerance", over_three(default, loose), ""
+    yield "The same, against the fastest other loop", over_three(others, f"{name} with row weights"), ""
+    ours, products = median_pair(bare)
+    measured = f"**{ours / products:.2f} times** ({span(ours)} over {span(products)})"
+    yield "The same, over its own bare products", measured, "1.5 at most"
     yield "The same, peak memory with client, scheduler and worker", f"**{peak:.0f} MiB**", "1.5 GiB at most"
-    yield "One MT-CoReg fit through the estimator", beside(single, peer_single, name), "15"
+    yield "One MT-CoReg fit through the estimator", over_three(by_column, name), "15"
+    yield "The same from row-major arrays, which it has to copy", over_three(by_row, name), ""
+
+
+def _duels(lab, study, client, draws, other, reached):
+    """Pairs of our seconds and another's, on one data set. Each round of a loop has a draw of its own."""
+    model, y = cd.MTCoReg(0.5, LAM), study.samples["y"].to_numpy()
+    ours, whole = per_refit(model, study, client), np.ones((1, len(y)), int)
+
+    def loop(tol, draw):
+        found = lab.peer(study, draw[None], **LOOP, tol=tol)
+        reached[tol] += found["checks"]
+        return found["seconds"]
+
+    pairs = [median_pair([(ours(), loop(tol, draw)) for draw in draws]) for tol in reached]
+    pairs.append(median_pair([(ours(), other(study, draw[None])) for draw in draws]))
+    alone = on_the_spot(study, model, "stability")
+    pairs.append(in_turn(ours, lambda: bare_products(alone) / 100))
+    for layout in (np.asfortranarray, np.ascontiguousarray):
+        fit = partial(model.fit, [layout(view) for view in matrices(study)], y)
+        pairs.append(in_turn(lambda fit=fit: timed(fit, 3)[0], lambda: other(study, whole)))
+    return pairs
+
+
+def _against_lassos(lab, model, client, **arguments):
+    study = lab.study()
+    name, peer = fastest(lab, study, refits(model, study, client)[1].weights[:4], LASSOS, **arguments)
+    return beside(in_turn(per_refit(model, study, client), peer), name)
 
 
 def lasso(lab):
     study, model = lab.study(), cd.MTCoReg(0, LASSO_LAM)
     with one_core(), cluster() as client:
-        ours, stable = refits(model, study, client)
-        peer, name = fastest(lab, study, stable.weights[:4], LASSOS, work="lasso", lam=LASSO_LAM)
-        yield "Lasso bootstrap refit", beside(ours, peer, name), "30"
-        options = {"outcome": "y", "client": client, "progress": False}
-        lams = cd.cross_validate(cd.MTCoReg(0), study, **options).table["lam"].tolist()[:10]
-        ours = timed(lambda: cd.cross_validate(cd.MTCoReg(0), study, lam=lams, **options), 3)[0]
-        whole = np.ones((1, len(study.samples)), int)
-        yield (
-            "Lasso tuning, 10 folds by 10 lam",
-            beside(ours, *fastest(lab, study, whole, LASSOS, work="lasso_tuning", lam=lams)),
-            "10",
-        )
+        yield "Lasso bootstrap refit", _against_lassos(lab, model, client, work="lasso", lam=LASSO_LAM), "30"
+        tune = partial(cd.cross_validate, cd.MTCoReg(0), study, outcome="y", client=client, progress=False)
+        lams, whole = tune().table["lam"].tolist()[:10], np.ones((1, len(study.samples)), int)
+        name, peer = fastest(lab, study, whole, LASSOS, work="lasso_tuning", lam=lams)
+        pair = in_turn(lambda: timed(lambda: tune(lam=lams), 3)[0], peer)
+        yield "Lasso tuning, 10 folds by 10 lam", beside(pair, name), "10"
 
 
 def coreg(lab):
-    study = lab.study()
     with one_core(), cluster() as client:
-        ours, stable = refits(cd.CoReg(0.5, LAM / 2), study, client)
-        yield (
-            "CoReg bootstrap refit",
-            beside(ours, *fastest(lab, study, stable.weights[:2], LASSOS, work="coreg", lam=LAM / 2)),
-            "20",
-        )
+        measured = _against_lassos(lab, cd.CoReg(0.5, LAM / 2), client, work="coreg", lam=LAM / 2)
+    yield "CoReg bootstrap refit", measured, "20"
 
 
 def sparse_cca(lab):
     study, lam = lab.study(), 0.018
     with one_core(), cluster() as client:
-        ours, stable = refits(cd.SparseCCA(lam), study, client, repeats=1)
+        ours, stable = refits(cd.SparseCCA(lam), study, client)
         # cca-zoo thresholds correlations, so give it the ones that our penalty cuts at in the first resample.
         rows = np.arange(len(study.samples)).repeat(stable.weights[0])
         views = [view[rows].astype(np.float32) for view in matrices(study)]
         model = cd.SparseCCA(lam).fit(views)
         cuts = []
         for view, other, theta in zip(views, model.transform(views)[::-1], model.theta_, strict=True):
-            cuts.append(min(abs(np.corrcoef(column, other)[0, 1]) for column in view[:, theta != 0].T))
+            cuts.append(float(min(abs(np.corrcoef(column, other)[0, 1]) for column in view[:, theta != 0].T)))
         peer = lab.peer(study, stable.weights[:3], work="sparse_cca", name="cca-zoo", lam=cuts, tol=1e-4, copies=True)
     counts = np.mean(np.sum(peer["checks"], axis=1)), stable.arrays["selected"][1:4].sum(axis=1).mean()
     yield (
         "Sparse CCA bootstrap refit",
-        beside(ours, peer, f"cca-zoo; it selects {counts[0]:,.0f} features, we {counts[1]:,.0f}"),
+        beside((ours, peer["seconds"]), f"cca-zoo; it selects {counts[0]:,.0f} features, we {counts[1]:,.0f}"),
         "20",
     )

@@ -59,9 +59,11 @@ class Lab:
         """Run `peers.py` on these row weights. None if the peer needs the older environment, and there is none."""
         if (python := self.older if arguments["name"] in ("adelie", "celer") else sys.executable) is None:
             return None
-        first, second = matrices(study)
-        np.savez(file := self.folder / "peer.npz", first=first, second=second, y=study.samples["y"], draws=draws)
-        command = [python, Path(__file__).with_name("peers.py"), json.dumps({"file": str(file), **arguments})]
+        if not (file := Path(f"{study.address}.npz")).exists():
+            first, second = map(np.asfortranarray, matrices(study))
+            np.savez(file, first=first, second=second, y=study.samples["y"])
+        task = json.dumps({"file": str(file), "draws": draws.tolist(), **arguments})
+        command = [python, Path(__file__).with_name("peers.py"), task]
         answer = subprocess.run(command, env=os.environ | ONE_THREAD, check=True, stdout=subprocess.PIPE).stdout
         print(f"  {arguments}: {answer.decode().strip()}", file=sys.stderr)
         return json.loads(answer.splitlines()[-1])
@@ -80,6 +82,15 @@ def timed(call, repeats=1):
         result = call()
         seconds.append(time.perf_counter() - start)
     return float(np.median(seconds)), result
+
+
+def in_turn(first, second, rounds=3):
+    """Two calls that return seconds take turns, so that both meet the same machine. Return the median round."""
+    return median_pair([(first(), second()) for _ in range(rounds)])
+
+
+def median_pair(pairs):
+    return sorted(pairs, key=lambda pair: pair[0] / pair[1])[len(pairs) // 2]
 
 
 def command(*words):
@@ -118,13 +129,17 @@ def cluster(workers=1, memory_limit="auto"):
         yield client
 
 
-def refits(model, study, client, *, resamples=100, repeats=3, **options):
+def refits(model, study, client, *, resamples=100, **options):
     """The seconds for each resample on a warm client, and the result. The fit to all subjects is thrown in."""
     options = {"outcome": None if model.recipe.canonical else "y", "client": client, "progress": False, **options}
-    cd.stability(model, study, **options | {"resamples": 4})
-    seconds, stable = timed(lambda: cd.stability(model, study, resamples=resamples, **options), repeats)
+    cd.stability(model, study, **options | {"resamples": 1})
+    seconds, stable = timed(lambda: cd.stability(model, study, resamples=resamples, **options))
     assert stable.converged.all()
     return seconds / resamples, stable
+
+
+def per_refit(*arguments, **options):
+    return lambda: refits(*arguments, **options)[0]
 
 
 def span(seconds):

@@ -1,6 +1,6 @@
 """Ingest at the paper's size beside nilearn and bed-reader, and its memory at ten times the subjects.
 
-Run `python benchmarks/ingest.py`. It needs about 4 GB of temporary disk space.
+It needs about 4 GB of temporary disk space.
 """
 
 import subprocess
@@ -95,17 +95,12 @@ def measure() -> list[tuple[str, str, str]]:
     return [
         (
             f"Ingest {subjects} x ({voxels:,} + {snps:,}), against NiftiMasker and bed-reader",
-            f"{theirs / ours:.1f} times as fast ({ours:.2f} s against {theirs:.2f} s)",
-            "at least 2 times",
+            f"**{theirs / ours:.1f} times** ({ours:.2f} s against {theirs:.2f} s)",
+            "2",
         ),
         (
             f"Peak memory of ingest at {COPIES * subjects:,} subjects, against {subjects}",
-            f"{large / small:.2f} times ({large:.0f} MiB against {small:.0f} MiB)",
-            "at most 1.5 times",
+            f"**{large / small:.2f} times** ({large:.0f} MiB against {small:.0f} MiB)",
+            "1.5 at most",
         ),
     ]
-
-
-if __name__ == "__main__":
-    for work, measured, target in measure():
-        print(f"{work}: {measured}; target: {target}")

@@ -132,10 +132,10 @@ def lasso_tuning(name, views, y, lam, tol):
     return lambda: None
 
 
-def main(file, work, name, lam, tol, dtype="float32", copies=False, **options):
+def main(file, draws, work, name, lam, tol, dtype="float32", copies=False, **options):
     with np.load(file) as stored:
-        # The column-major layout that all of them want is made before the timer starts.
-        views, y, draws = [np.asfortranarray(stored[key]) for key in ("first", "second")], stored["y"], stored["draws"]
+        # The views come in the column-major layout that all of them want.
+        views, y, draws = [stored["first"], stored["second"]], stored["y"], np.array(draws)
 
     def fit(views, weights):
         start = time.perf_counter()

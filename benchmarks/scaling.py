@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import coreg_dask as cd
-from benchmarks.harness import LAM, cluster, command, matrices, one_core, refits, span, timed
+from benchmarks.harness import LAM, cluster, command, in_turn, matrices, one_core, per_refit, refits, span, timed
 
 MEMORY_LIMIT = 550e6
 KERNELS = """
@@ -29,15 +29,14 @@ def over(harder, easier):
 def settings(lab):
     study = lab.study()
     with one_core(), cluster() as client:
-        plain = refits(cd.MTCoReg(0.5, LAM), study, client)[0]
+        plain = per_refit(cd.MTCoReg(0.5, LAM), study, client)
         # The same share of the lam that selects nothing.
-        high = refits(cd.MTCoReg(0.9, LAM * np.hypot(0.1, 0.9) / np.hypot(0.5, 0.5)), study, client)[0]
-        yield "A refit at gamma 0.9, over gamma 0.5", over(high, plain), "3 at most"
-        covariates = [f"covariate_{k}" for k in range(20)]
-        adjusted = refits(cd.MTCoReg(0.5, LAM), study, client, covariates=covariates)[0]
-        yield "A refit with 20 covariates, over none", over(adjusted, plain), "3 at most"
-        signal, noise = (timed(lambda name=name: tune(study, client, name))[0] for name in ("y", "noise"))
-        yield "Tuning on a noise outcome, over one with signal", over(noise, signal), "3 at most"
+        high = per_refit(cd.MTCoReg(0.9, LAM * np.hypot(0.1, 0.9) / np.hypot(0.5, 0.5)), study, client)
+        yield "A refit at gamma 0.9, over gamma 0.5", over(*in_turn(high, plain)), "3 at most"
+        adjusted = per_refit(cd.MTCoReg(0.5, LAM), study, client, covariates=[f"covariate_{k}" for k in range(20)])
+        yield "A refit with 20 covariates, over none", over(*in_turn(adjusted, plain)), "3 at most"
+        noise, signal = (lambda name=name: timed(lambda: tune(study, client, name))[0] for name in ("noise", "y"))
+        yield "Tuning on a noise outcome, over one with signal", over(*in_turn(noise, signal)), "3 at most"
 
 
 def tune(study, client, outcome="y"):
@@ -45,16 +44,20 @@ def tune(study, client, outcome="y"):
 
 
 def workers(lab):
-    study, seconds = lab.study(), {}
-    for count in (1, 2):
+    study, shares = lab.study(), []
+
+    def seconds(count):
         with cluster(count) as client:
-            refits(cd.MTCoReg(0.5, LAM), study, client, resamples=200, repeats=1)
+            refits(cd.MTCoReg(0.5, LAM), study, client, resamples=200)
             before = client.run_on_scheduler(time.process_time)
-            seconds[count] = timed(lambda client=client: analyse(study, client))[0]
-            share = (client.run_on_scheduler(time.process_time) - before) / seconds[count]
-    measured = f"**{seconds[1] / seconds[2]:.2f} times** ({span(seconds[2])} against {span(seconds[1])})"
+            taken = timed(lambda: analyse(study, client))[0]
+            shares.append((client.run_on_scheduler(time.process_time) - before) / taken)
+        return taken
+
+    one, two = in_turn(lambda: seconds(1), lambda: seconds(2))
+    measured = f"**{one / two:.2f} times** ({span(two)} against {span(one)})"
     yield "Two workers against one, for tuning and 500 refits", measured, "1.8"
-    yield "The scheduler's processor time, over the time with two workers", f"**{share:.1%}**", "5% at most"
+    yield "The scheduler's processor time, over the time with two workers", f"**{max(shares):.1%}**", "5% at most"
 
 
 def analyse(study, client):
@@ -62,16 +65,16 @@ def analyse(study, client):
 
 
 def sizes(lab):
-    studies = {shape: lab.study(shape) for shape in ("paper", "10 x subjects", "10 x features")}
+    paper = lab.study()
     # Noise correlations fall with the root of the subjects, and lam with them, or far fewer features would compete.
-    lams = dict.fromkeys(studies, LAM) | {"10 x subjects": LAM / 10**0.5}
-    with one_core(), cluster() as client:
-        seconds = {
-            shape: refits(cd.MTCoReg(0.5, lams[shape]), study, client, repeats=3 if shape == "paper" else 1)[0]
-            for shape, study in studies.items()
-        }
-    for shape in ("subjects", "features"):
-        yield f"A refit with ten times the {shape}", over(seconds[f"10 x {shape}"], seconds["paper"]), "12 at most"
+    for shape, lam in {"subjects": LAM / 10**0.5, "features": LAM}.items():
+        study = lab.study(f"10 x {shape}")
+        with one_core(), cluster() as client:
+            larger, plain = (
+                per_refit(cd.MTCoReg(0.5, lam), study, client),
+                per_refit(cd.MTCoReg(0.5, LAM), paper, client),
+            )
+            yield f"A refit with ten times the {shape}", over(*in_turn(larger, plain)), "12 at most"
 
 
 def memory(lab):

@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import against_peers, ingest, scaling, steps
+from benchmarks import against_peers, ingest, profiles, scaling, steps
 from benchmarks.harness import Lab
 
 SECTIONS = {
@@ -17,8 +17,10 @@ SECTIONS = {
         each.__name__: each
         for each in (scaling.settings, scaling.workers, scaling.sizes, scaling.memory, scaling.small_jobs)
     },
+    "profiles": profiles.measure,
     "steps": steps.measure,
 }
+COLUMNS = {"profiles": profiles.COLUMNS, "steps": steps.COLUMNS}
 
 
 def main():
@@ -32,7 +34,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         lab = Lab((arguments.studies or Path(scratch)).resolve(), arguments.older)
         for section in arguments.sections or SECTIONS:
-            if heading != (columns := steps.COLUMNS if section == "steps" else ("Work", "Measured", "Target")):
+            if heading != (columns := COLUMNS.get(section, ("Work", "Measured", "Target"))):
                 print(f"\n| {' | '.join(heading := columns)} |\n|{'---|' * len(columns)}")
             for row in SECTIONS[section](lab):
                 print(f"| {' | '.join(row)} |", flush=True)

@@ -21,6 +21,7 @@ _NEAR = 0.1  # and those whose slack is less than this share of the optimality, 
 _LAG = 0.3  # momentum after k sweeps is k/(k + this). Nesterov's slower rise takes half as many sweeps again
 _INNER = 0.2  # turns on a working set cut the optimality to this share before all candidates are checked again
 _FLARE, _DAMPING = 4.0, 0.9  # when a sweep's squared move grows by the first, momentum's ceiling falls by the second
+_ROWS_PER_PASS, _MOST_PASSES = 4, 32  # with many rows, a pass over the Gram matrix is cheap beside a turn's products
 _LANES = 32  # float32 rows are padded to a multiple of this, so that their loops have no scalar tail
 
 
@@ -198,7 +199,8 @@ def _take_turns(pool: Pool, state: State, terms: Terms, logistic: Logistic | Non
                 )
                 if worst <= tol:
                     worst = max(worst, _excess(gradient[0, j], gradient[1, j], coef[0, j], coef[1, j], lam))
-            _update(pool.gram, m, size, gradient, by_feature, coef, terms.alpha_curvature, terms.theta_curvature, lam)
+            passes = max(1, min(rows // (_ROWS_PER_PASS * _padded(size + 1)), _MOST_PASSES))
+            _update(pool.gram, m, size, passes, gradient, by_feature, coef, terms, lam)
             for part in range(2):
                 for j in range(size):
                     change = by_feature[part, j] = coef[part, j] - before[part, j]
@@ -328,11 +330,11 @@ def _update(
     gram: np.ndarray,
     m: int,
     size: int,
+    passes: int,
     gradient: np.ndarray,
     shift: np.ndarray,
     coef: np.ndarray,
-    c_alpha: float,
-    c_theta: float,
+    terms: Terms,
     lam: float,
 ) -> None:
     """Update each (alpha_j, theta_j) forwards and then backwards. `shift` gathers what that does to the gradient.
@@ -341,7 +343,9 @@ def _update(
     """
     shift[:] = 0
     s_alpha, s_theta, lanes = shift[0], shift[1], _padded(size)
-    for place in range(2 * size):
+    c_alpha, c_theta, place = terms.alpha_curvature, terms.theta_curvature, -1
+    for _ in range(2 * size * passes):
+        place = place + 1 if place + 1 < 2 * size else 0
         j = np.uint64(min(place, 2 * size - 1 - place))
         alpha, theta = coef[0, j], coef[1, j]
         u, v = gradient[0, j] + c_alpha * alpha - s_alpha[j], gradient[1, j] + c_theta * theta - s_theta[j]
@@ -362,9 +366,10 @@ def _update(
 def _shrink(u: float, v: float, c_alpha: float, c_theta: float, lam: float, guess: float) -> tuple[float, float]:
     """Minimise (c_alpha a^2 + c_theta t^2)/2 - u a - v t + lam |(a, t)|, by Newton's method on the norm."""
     pull, steepest = np.sqrt(u * u + v * v), max(c_alpha, c_theta)
-    lowest = (pull - lam) / steepest
     if c_alpha == c_theta or c_alpha == 0 or c_theta == 0:
-        return u * lowest / pull, v * lowest / pull
+        factor = (pull - lam) / (pull * steepest)
+        return u * factor, v * factor
+    lowest = (pull - lam) / steepest
     norm = max(np.sqrt(guess), lowest)
     for _ in range(50):
         over_alpha, over_theta = 1 / (c_alpha * norm + lam), 1 / (c_theta * norm + lam)

@@ -1,0 +1,87 @@
+"""Where a fit's time goes, on one core and with no cluster."""
+
+from contextlib import ExitStack
+from unittest.mock import patch
+
+import numba
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import coreg_dask as cd
+from benchmarks.harness import LAM, LASSO_LAM, matrices, one_core, timed
+from coreg_dask.analysis.settings import Settings
+from coreg_dask.analysis.steps import Steps
+from coreg_dask.resampling.jobs import Bench, batches, join
+from coreg_dask.solvers import alternating, products, scan, turns
+from coreg_dask.solvers.columns import Columns
+
+COLUMNS = "Work", "ms for a fit", "Scans", "Candidates", "Descent", "Other"
+PARTS = (scan.Scanner, "answer"), (alternating, "gather"), (turns, "descend")
+_multiply = products._multiply
+
+
+@numba.njit
+def _bare(floats, panels):
+    step = len(panels.products)
+    for start in range(0, len(floats), step):
+        _multiply(floats[start : start + step], panels)
+
+
+def bare_products(call):
+    """The seconds for the products of a call's scans with nothing around them, on views that are float32 already."""
+    with threadpool_limits(1):
+        with patch.object(scan, "pass_over", wraps=scan.pass_over) as passes:
+            call()
+        made = [each.args[:3] for each in passes.call_args_list]
+        floats = {view: view.raw.astype(np.float32) for view in {view for view, *_ in made}}
+        work = [(floats[view], panels) for view, *both in made for panels in both if panels.used]
+        return timed(lambda: [_bare(*each) for each in work], 3)[0]
+
+
+def profile(call):
+    """The seconds that a call takes, its fits, and the seconds in each of `PARTS`."""
+    spent = {name: [] for _, name in PARTS}
+
+    def clocked(name, function):
+        def wrapper(*arguments):
+            seconds, result = timed(lambda: function(*arguments))
+            spent[name].append(seconds)
+            return result
+
+        return wrapper
+
+    with ExitStack() as stack:
+        stack.enter_context(threadpool_limits(1))
+        fits = stack.enter_context(patch.object(alternating, "Solution", wraps=alternating.Solution))
+        for owner, name in PARTS:
+            stack.enter_context(patch.object(owner, name, clocked(name, getattr(owner, name))))
+        return timed(call)[0], fits.call_count, [sum(seconds) for seconds in spent.values()]
+
+
+def on_the_spot(study, model, step, outcome="y", **options):
+    """A call that takes a step of an analysis in this thread, in the batches that a cluster would get."""
+    bench = Bench([Columns.of(matrix) for matrix in matrices(study)])
+    settings, cohort = Settings.of(study, model, outcome=outcome, **options)
+
+    def execute(name, job, design):
+        return join(job.run(bench, design, items) for items in batches(job))
+
+    return lambda: getattr(Steps(settings, cohort, study.meta, lambda views: execute), step)
+
+
+def measure(lab):
+    study = lab.study()
+    views, y = [np.asfortranarray(view) for view in matrices(study)], study.samples["y"].to_numpy()
+    lams = on_the_spot(study, cd.MTCoReg(0), "tuning")().table["lam"].tolist()[:10]
+    works = {
+        "MT-CoReg bootstrap refit": on_the_spot(study, cd.MTCoReg(0.5, LAM), "stability"),
+        "Lasso bootstrap refit": on_the_spot(study, cd.MTCoReg(0, LASSO_LAM), "stability"),
+        "Lasso tuning": on_the_spot(study, cd.MTCoReg(0), "tuning", lam=lams),
+        "Default tuning, with signal": on_the_spot(study, cd.MTCoReg(), "tuning"),
+        "Default tuning, on noise": on_the_spot(study, cd.MTCoReg(), "tuning", "noise"),
+        "One fit": lambda: cd.MTCoReg(0.5, LAM).fit(views, y),
+    }
+    with one_core():
+        for work, call in works.items():
+            whole, fits, parts = min(profile(call) for _ in range(2))
+            yield work, f"{whole / fits * 1e3:.0f}", *(f"{part / whole:.0%}" for part in (*parts, whole - sum(parts)))
