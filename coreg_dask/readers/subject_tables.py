@@ -13,7 +13,7 @@ import pandas as pd
 
 from coreg_dask.errors import InputError
 from coreg_dask.readers.block import Block, Budget, Stream, Subjects
-from coreg_dask.readers.cells import Notation, decimal_marks, typed_column
+from coreg_dask.readers.cells import MISSING, Notation, decimal_marks, is_number, typed_column
 from coreg_dask.readers.tables import ID_NAMES, Row, Table, bare_name, find_column
 
 _FAM_COLUMNS = ("FID", "IID", "PAT", "MAT", "SEX")
@@ -35,6 +35,12 @@ class TableOptions:
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise InputError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
+        for code in self.missing:
+            if len(parts := re.split(r"[,;\s]+", code)) > 1 and all(map(is_number, parts)):
+                raise InputError(
+                    f"--missing takes one code, with a point for any decimal mark; got {code!r}. "
+                    f"For several, write --missing {parts[0]} --missing {parts[1]}."
+                )
         try:
             codecs.lookup(self.encoding or "utf-8")
         except LookupError as error:
@@ -54,6 +60,8 @@ class SubjectTable:
         self._family = bare.index("fid") if "fid" in bare and bare.index("fid") != self._id else None
         self._is_plink = self._is_pedigree or bare[:2] == ["fid", "iid"] or bare[0] == "iid"
         self.subjects, marks = self._scan()
+        if self.columns[self._id] in self._table.unnamed and self.columns[self._id] != options.id_column:
+            self._check_row_names()
         if not marks and self._table.delimiter == ";":  # Where semicolons are the custom, 1.200 is often 1200.
             marks = frozenset(".,")
         self._notation = Notation(marks, options.decimal, tuple(options.missing))
@@ -68,12 +76,32 @@ class SubjectTable:
             self.notes.append(f"{self.path.name}: the IDs were taken from column {chosen!r}.")
         return chosen
 
+    def _check_row_names(self) -> None:
+        """R and pandas save row numbers in a column with no name. Matching by them would be matching by position."""
+        ids = list(self.subjects.ids)
+        if ids and any(ids == [str(row) for row in range(first, first + len(ids))] for first in (0, 1)):
+            raise InputError(
+                f"{self.path} has no known ID column, and its first column has no name and counts the rows. "
+                "Give --id-column, or put `id` above the subjects' IDs."
+            )
+        if all(map(str.isdigit, ids)):
+            self.notes.append(
+                f"{self.path.name}: the IDs were taken from the first column, which has no name. If it holds row "
+                "numbers, give --id-column."
+            )
+
     def _scan(self) -> tuple[Subjects, frozenset[str]]:
-        ids, families, places, passed = [], [], [], []
+        ids: list[str] = []
+        families, places, passed = [], [], []
         marks: frozenset[str] = frozenset()
         for line, cells in self._body():
+            if ids and self._is_heading(cells) and [*map(_folded, cells)] != [*map(_folded, self.columns)]:
+                raise InputError(
+                    f"{self.path}, line {line} starts a second table, with other columns or another order. "
+                    "Put all subjects under one header."
+                )
             if not self._is_subject(cells):
-                what = f"is a row of {cells[self._id]!r}" if cells[self._id] else "has no ID"
+                what = "has no ID" if cells[self._id].lower() in MISSING else f"is a row of {cells[self._id]!r}"
                 passed.append(f"{self.path.name}: line {line} {what}, and was passed over.")
                 continue
             ids.append(cells.pop(self._id))
@@ -94,7 +122,12 @@ class SubjectTable:
 
     def _is_subject(self, cells: list[str]) -> bool:
         """Every line of a pedigree file stands for a position in the genotypes, whatever its ID."""
-        return self._is_pedigree or (bool(cells[self._id]) and cells[self._id].lower().rstrip(":") not in _SUMMARIES)
+        subject = cells[self._id].lower()
+        is_blank = not subject or all(cell.lower() in MISSING for cell in cells[self._id :])
+        return self._is_pedigree or not (is_blank or subject.rstrip(":") in _SUMMARIES or self._is_heading(cells))
+
+    def _is_heading(self, cells: list[str]) -> bool:
+        return _folded(cells[self._id]) == _folded(self.columns[self._id])
 
     def _rows(self) -> Iterator[Row]:
         return (row for row in self._body() if self._is_subject(row[1]))
@@ -172,6 +205,11 @@ class SubjectTable:
             except ValueError as error:
                 raise InputError(f"{self._place(line, columns[chosen.index(cell)])}: {cell!r} {error}.") from error
         return np.array([known[cell] for cell in chosen])
+
+
+def _folded(name: str) -> str:
+    """Files that were joined end to end keep their byte-order marks."""
+    return name.lstrip("\ufeff#").strip('"').casefold()
 
 
 def _open(path: Path, options: TableOptions) -> Table:

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 import fsspec
@@ -23,6 +23,7 @@ _DELIMITERS = ("\t", ";", ",", "|", " ")
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _SAMPLE_ROWS = 50
 _NOT_DATA = ("##", "sep=", "```")
+_FILLER_NAME = re.compile(r"Unnamed: \d+|\.{3}\d+")  # What pandas and readr call a column that had no name.
 
 Row = tuple[int, list[str]]
 
@@ -87,10 +88,22 @@ class Table:
                     )
             yield line, cells
 
+    def comment_above(self) -> list[str]:
+        """The cells of the line just above the first row, if it starts with `#`, as a BED file's header does."""
+        rows = self._sheet if self._sheet is not None else self._split_rows()
+        first, _ = next(self.rows())
+        _, cells = max(takewhile(lambda row: row[0] < first, rows), default=(0, []))
+        if not cells or not cells[0].startswith("#"):
+            return []
+        return cells[1:] if cells[0] == "#" else cells
+
     def _name_columns(self, body: list[list[str]]) -> None:
-        names = list(self._header)
-        if all(len(cells) == len(names) + 1 for cells in body) and any(cells[-1] for cells in body):
-            names.insert(0, "")  # R's write.table leaves out the heading of its row names.
+        names = ["" if _FILLER_NAME.fullmatch(name) else name for name in self._header]
+        if self._has_row_names(body):
+            names.insert(0, "")
+            self.notes.append(
+                f"{self.path.name}: the header is one name short, so the first column was taken for R's row names."
+            )
         unnamed = [at for at, name in enumerate(names) if not name and self._has_header]
         self._unused = [at for at in reversed(unnamed) if not any(any(cells[at : at + 1]) for cells in body)]
         self._names = [name.lstrip("# ") if at == 0 else name for at, name in enumerate(names)]
@@ -98,6 +111,14 @@ class Table:
         self.unnamed = {f"column_{at + 1}" for at in unnamed}
         if repeated := [name for name, count in Counter(self.columns).items() if count > 1]:
             raise InputError(f"{self.path}, line {self._header_line} names more than one column {repeated[0]!r}.")
+
+    def _has_row_names(self, body: list[list[str]]) -> bool:
+        """R leaves out the heading of its row names. Beside an ID column, they are row numbers or the IDs again."""
+        if not all(len(cells) == len(self._header) + 1 and cells[-1] for cells in body):
+            return False
+        return not self._holds_key(self._header[:1]) or all(
+            cells[0].isdigit() or cells[0] in cells[1:] for cells in body
+        )
 
     def _choose_sheet(self) -> list[Row]:
         """Pass over cover sheets: take the first with an ID column, or else the one that holds most."""

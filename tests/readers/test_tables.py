@@ -31,6 +31,9 @@ SAVED = {
     "full width": CLEAN.replace("31.5", "\uff13\uff11\uff0e\uff15"),
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "header twice": CLEAN.replace("17,", "id,age,site\n17,"),
+    "joined files": CLEAN.replace("17,", "\ufeffID,Age,Site\n17,"),
+    "labels below the header": CLEAN.replace("000,", "ID,Age in years,Site\n000,"),
+    "blank rows saved by R": CLEAN + "NA,NA,NA\nNA,NA,NA\n",
     "quoted": '"id","age","site"\n"000","31,5","York"\n"02003","","Leeds"\n"17","1.040,25","York"\n',
     "thousands": CLEAN.replace("1040.25", '"1,040.25"'),
     **{f"missing as {word}": CLEAN.replace("NA", word) for word in ["", ".", "n/a", "NaN", "#N/A", "-", "None", "?"]},
@@ -215,3 +218,39 @@ def test_find_column():
         find_column(["Age", "age"], "AGE")
     with pytest.raises(InputError, match="Did you mean 'WRAT'"):
         find_column(["WRAT", "age"], "wart")
+
+
+@pytest.mark.parametrize("read", [phenotypes, view])
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (",RID,x\n0,2,5\n1,1,6\n", "counts the rows. Give --id-column"),
+        ('"RID" "x"\n"1" 2 5\n"2" 1 6\n', "counts the rows"),
+        ("Unnamed: 0,RID,x\n0,2,5\n1,1,6\n", "counts the rows"),
+        ("id,x,y\n1,2,3,moved\n2,1,4,\n", "line 2 has 4 cells where 3"),
+        ("id,x\na,1,5\nb,2,5\n", "line 2 has 3 cells where 2"),
+        ("id,x,y\na,1,5\nid,y,x\nb,6,2\n", "line 3 starts a second table"),
+    ],
+)
+def test_values_never_go_to_another_subject_or_column(tmp_path, read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(write(tmp_path, text))
+
+
+@pytest.mark.parametrize("heading", ["", "Unnamed: 0", "...1"])
+def test_row_numbers_beside_a_stated_id_column_are_no_feature(tmp_path, heading):
+    names, values = view(write(tmp_path, f"{heading},RID,x\n0,2,5\n1,1,6\n"), id_column="RID")
+    assert (names, values.tolist()) == (["x"], [[5], [6]])
+
+
+def test_row_names_that_may_be_row_numbers_are_noted(tmp_path):
+    table = SubjectTable(write(tmp_path, "RID x\n1 7 5\n3 8 6\n"), TableOptions())
+    assert table.subjects.ids == ["1", "3"]
+    assert "one name short" in table.notes[0]
+    assert "If it holds row numbers, give --id-column" in table.notes[1]
+
+
+@pytest.mark.parametrize("codes", ["-999,-888", "-999 -888"])
+def test_a_list_of_missing_codes_is_not_taken_for_one_code(codes):
+    with pytest.raises(InputError, match="--missing -999 --missing -888"):
+        TableOptions(missing=[codes])
