@@ -9,11 +9,11 @@ import pandas as pd
 
 from coreg_dask.errors import InputError
 from coreg_dask.readers.cells import is_number
-from coreg_dask.readers.region_cells import headed, read_cells, whole_number
+from coreg_dask.readers.region_cells import headed, plain, read_cells, whole_number
 
 _CODE = "index", "code", "id", "value", "labelid", "roiid", "label", "number"
 _NAME = "name", "region", "regionname", "labelname", "roiname", "label", "roi"
-_LINE = re.compile(r"(\d+) +([^\d\s.,;|\"][^;|\t]*?)((?: +[\d.]+)*)")
+_LINE = re.compile(r"(\d+) +((?:\d+[A-Za-z]|[^\d\s.,;|\"])[^;|\t]*?)((?: +[\d.]+)*)")
 
 
 def read_labels(path: Path, codes: list[int]) -> list[str]:
@@ -22,18 +22,20 @@ def read_labels(path: Path, codes: list[int]) -> list[str]:
     with suppress(InputError):  # Quoted cells are not whole lines. Any other fault is met again below.
         cells = _spaced(read_cells(path, "\t"))
     cells = read_cells(path) if cells is None else cells
-    code, name = None, None
+    code, name, unnamed = None, None, []
     if not any(map(is_number, cells.iloc[0])):
         code, name = headed(cells, _CODE), headed(cells, _NAME)
+        unnamed = [column for column in cells if not cells[column].iloc[0]]  # R and pandas put row numbers there.
         cells = cells[(cells != cells.iloc[0]).any(axis=1)]
     numeric = [column for column in cells if 2 * sum(map(is_number, cells[column])) > len(cells)]
     if not numeric or not (worded := [column for column in cells if column not in numeric]):
         raise InputError(f"{path} is not a label file, which has a code and a name on each line: 1 Precentral_L.")
     if code is None or code not in numeric:
+        numeric.sort(key=unnamed.__contains__)
         code = max(numeric, key=lambda column: len(set(codes) & set(map(whole_number, cells[column]))))
     if name not in worded:
         name = min(worded, key=lambda column: abs(column - code - 0.1))
-    labels = _labels(path, cells[code], cells[name])
+    labels = _labels(path, cells[code], cells[name].map(plain))
     if absent := [each for each in codes if each not in labels]:
         raise InputError(
             f"{path} has no name for {len(absent):,} of the atlas's {len(codes):,} codes, such as {absent[0]}. Add "

@@ -20,6 +20,7 @@ _HEADINGS = {
 }
 _HUMAN = {"23": "X", "24": "Y", "25": "XY", "26": "MT"}
 _ALIASES = {"M": "MT", "PAR1": "XY", "PAR2": "XY"}
+_STRANDS = ("+", "-", ".", "*")
 _FURTHEST = 10**12  # bases; beyond any chromosome
 _LAYOUT = "Gene ranges have the columns chromosome, start, end and name, in that order or under those headings."
 
@@ -29,8 +30,10 @@ def read_genes(path: Path, cells: pd.DataFrame, view: str, features: pd.DataFram
     if not {"chromosome", "position"} <= set(features) or not (features["position"] > 0).any():
         raise InputError(f"The SNPs of view {view!r} have no positions, so the ranges in {path} cannot place them.")
     cells = cells[~cells.iloc[:, 0].str.match(r"(track|browser)\b")]
-    ranges = _ranges(path, cells)
-    is_bed = _is_bed(path, cells, ranges)
+    file = Table(path, header=False)
+    commented = _commented_header(file, cells)
+    ranges = _ranges(path, cells, commented)
+    is_bed = _is_bed(file, cells, ranges, commented)
     ranges["start"] += is_bed
     ranges["chromosome"] = _spelled(ranges)
     spans = ranges["chromosome"] + ":" + ranges["start"].astype(str) + "-" + ranges["end"].astype(str)
@@ -52,16 +55,30 @@ def read_genes(path: Path, cells: pd.DataFrame, view: str, features: pd.DataFram
     return RegionSet.of(view, "gene", table, rows, snps, len(features), {"window": window, "notes": notes})
 
 
-def _ranges(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
-    columns = dict(zip(_HEADINGS, cells.columns, strict=False))
+def _commented_header(file: Table, cells: pd.DataFrame) -> pd.DataFrame:
+    """A line such as `#chrom start end name` as a table of one row, whose cells are empty if there is none."""
+    above = file.comment_above()
+    headings = above if len(above) == len(file.columns) else [""] * len(file.columns)
+    return pd.DataFrame([headings])[cells.columns]
+
+
+def _columns(header: pd.DataFrame, cells: pd.DataFrame) -> dict[str, int]:
+    """Without a known heading, the name is in the first spare column; under a header, in the first that holds words."""
+    named = {name: column for name, known in _HEADINGS.items() if (column := headed(header, known)) is not None}
+    if not (is_headed := named.keys() >= {"chromosome", "start", "end"}):
+        named = dict(zip(("chromosome", "start", "end"), cells.columns.tolist(), strict=False))
+    spare = [column for column in cells if column not in named.values() and not cells[column].isin(_STRANDS).all()]
+    if is_headed:
+        spare.sort(key=lambda column: all(map(is_number, cells[column])))
+    return dict(zip(["region"], spare, strict=False)) | named
+
+
+def _ranges(path: Path, cells: pd.DataFrame, header: pd.DataFrame) -> pd.DataFrame:
     if len(cells) and not any(map(is_number, cells.iloc[0])):
-        named = {name: column for name, known in _HEADINGS.items() if (column := headed(cells, known)) is not None}
-        if named.keys() >= {"chromosome", "start", "end"}:
-            others = [column for column in cells if column not in named.values()]
-            columns = dict(zip(["region"], others, strict=False)) | named
-        cells = cells[(cells != cells.iloc[0]).any(axis=1)]
+        header, cells = cells[:1], cells[(cells != cells.iloc[0]).any(axis=1)]
     if cells.empty:
         raise InputError(f"{path} holds no gene ranges. {_LAYOUT}")
+    columns = _columns(header, cells)
     ranges = pd.DataFrame({name: cells[column] for name, column in columns.items()})
     ranges["chromosome"] = ranges["chromosome"].map(lambda cell: str(whole_number(cell) or cell))
     ranges["region"] = ranges["region"].map(plain) if "region" in ranges else ""
@@ -81,17 +98,17 @@ def _position(path: Path, line: object, side: str, cell: str) -> int:
     return position
 
 
-def _is_bed(path: Path, cells: pd.DataFrame, ranges: pd.DataFrame) -> bool:
+def _is_bed(file: Table, cells: pd.DataFrame, ranges: pd.DataFrame, commented: pd.DataFrame) -> bool:
     """Four columns with plain chromosomes could be either, and then only the file's name can say that they are BED."""
-    if ".bed" in map(str.lower, path.suffixes):
+    if ".bed" in map(str.lower, file.path.suffixes) or headed(commented, ["chromstart"]) is not None:
         return True
     if cells.index[0] != ranges.index[0]:
         return headed(cells, ["chromstart"]) is not None
-    stranded = cells.shape[1] >= 6 and cells.iloc[:, 5].isin(["+", "-", "."]).all()
+    stranded = cells.shape[1] >= 6 and cells.iloc[:, 5].isin(_STRANDS).all()
     if cells.shape[1] == 3 or stranded:
         return True
     ucsc = ranges["chromosome"].str.startswith("chr").any() or ranges["start"].min() == 0
-    return bool(ucsc and Table(path, header=False).delimiter != " ")
+    return bool(ucsc and file.delimiter != " ")
 
 
 def _overlaps(ranges: pd.DataFrame, features: pd.DataFrame, margin: int) -> tuple[np.ndarray, np.ndarray]:

@@ -248,3 +248,33 @@ def test_a_file_that_is_not_text_is_refused(tmp_path, name, message):
     (tmp_path / name).write_bytes(b"\x6c\x1b\x01\xff\xfe")
     with pytest.raises(InputError, match=message):
         read_region_file(tmp_path / name, "snps", "genotypes", SNPS, {})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "#chrom\tchromStart\tchromEnd\tname\n1\t1000\t2000\tA\nX\t1000\t2000\tB\n",
+        "#gene\tchr\tstart\tend\nA\t1\t1001\t2000\nB\tX\t1001\t2000\n",
+        "# gene chr start end\nA 1 1001 2000\nB X 1001 2000\n",
+        "# gene list by chr from start to end\n1 1001 2000 A\nX 1001 2000 B\n",
+        "1 1001 2000 + A\nX 1001 2000 + B\n",
+        "chr,start,end,strand,external_gene_name\n1,1001,2000,+,A\nX,1001,2000,+,B\n",
+        "Strand,chr,start,end,Gene stable ID\n1,1,1001,2000,A\n1,X,1001,2000,B\n",
+        ",chr,start,end,genes\n1,1,1001,2000,A\n2,X,1001,2000,B\n",
+    ],
+)
+def test_commented_headers_count_and_strands_and_row_numbers_name_no_gene(tmp_path, text):
+    assert members(from_text(tmp_path, text), SNPS) == LISTED
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1 Frontal Pole\n2 3rd Ventricle\n",
+        "1,Frontal\N{NO-BREAK SPACE}Pole\n2,3rd Ventricle\n",
+        ",name,intensity\n1,3rd Ventricle,2\n2,Frontal Pole,1\n",
+    ],
+)
+def test_labels_may_start_with_a_digit_and_row_numbers_are_no_codes(atlas, text):
+    atlas.with_name("parts.txt").write_text(text, encoding="utf-8")
+    assert read_region_file(atlas, "v", *view_of(atlas)).table["region"].tolist() == ["Frontal Pole", "3rd Ventricle"]
