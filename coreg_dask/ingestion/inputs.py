@@ -1,7 +1,7 @@
 """From the arguments of `ingest` to a reader for each view."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from coreg_dask.errors import InputError
@@ -14,16 +14,33 @@ File = str | os.PathLike[str]
 _COLUMN = "column:"
 
 
-def require_local(*inputs: object) -> None:
-    """Refuse a URL among files, or among lists and mappings of them. The formats' libraries read from disk."""
-    for given in inputs:
-        if isinstance(given, Mapping | list | tuple):
-            require_local(*(given.values() if isinstance(given, Mapping) else given))
-        elif isinstance(given, str) and is_url(given):
-            raise InputError(
-                f"An input is given as a URL ({given.partition('://')[0]}://...). Inputs are read from disk, and only "
-                "the study may be a URL. Download the files or mount their bucket, and give their paths."
-            )
+def require_local(**inputs: object) -> None:
+    """Refuse what is not a path, as an argument or for one of its views. The formats' libraries read from disk."""
+    for argument, given in inputs.items():
+        for file in given.values() if isinstance(given, Mapping) else [given]:
+            if not isinstance(file, str | os.PathLike):
+                raise InputError(
+                    f"{argument} takes a path here, and got a {type(file).__name__}. Save it to a file, or use "
+                    "Study.from_arrays for data in memory."
+                )
+            if isinstance(file, str) and is_url(file):
+                raise InputError(
+                    f"An input is given as a URL ({file.partition('://')[0]}://...). Inputs are read from disk, and "
+                    "only the study may be a URL. Download the files or mount their bucket, and give their paths."
+                )
+
+
+def require_named(**views: object) -> None:
+    for argument, given in views.items():
+        if given is not None and not isinstance(given, Mapping):
+            raise InputError(f"{argument} takes a name for each view, as in {argument}={{'name': path}}.")
+
+
+def genotype_files(given: File | Iterable[File]) -> list[File]:
+    files = [given] if isinstance(given, str | os.PathLike) else list(given)
+    for file in files:
+        require_local(genotypes=file)
+    return files
 
 
 def per_image_view(option: str, given: File | Mapping[str, File] | None, images: Mapping[str, File]) -> dict[str, Path]:

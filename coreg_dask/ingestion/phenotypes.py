@@ -40,7 +40,7 @@ def replace_phenotypes(
 
     The study keeps its subjects: those that the new table lacks get missing values, and its other rows are not used.
     """
-    require_local(phenotypes)
+    require_local(phenotypes=phenotypes)
     address = resolve(study)
     subjects = open_study(address).samples.index
     table = SubjectTable(phenotypes, table_options(id_column, missing, decimal, encoding), require_id=True)

@@ -1,6 +1,5 @@
 """Ingest: match subjects, read each view once onto scratch disk, decide what to keep, and write the study."""
 
-import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -13,7 +12,7 @@ import pandas as pd
 from coreg_dask.errors import InputError
 from coreg_dask.ingestion import limits
 from coreg_dask.ingestion.filters import UNMASKED_IMAGES, Filter, Verdict, judge
-from coreg_dask.ingestion.inputs import File, image_reader, per_image_view, require_local
+from coreg_dask.ingestion.inputs import File, genotype_files, image_reader, per_image_view, require_local, require_named
 from coreg_dask.ingestion.matching import Match, match_subjects
 from coreg_dask.ingestion.phenotypes import sample_table, table_options
 from coreg_dask.ingestion.spool import Spool
@@ -74,9 +73,12 @@ def ingest(
     scratch : the folder for temporary files; by default the one that the study goes in
     """
     address, budget = resolve(study), limits.budget(memory, threads)
+    require_named(images=images, genotypes=genotypes, tables=tables)
     images, genotypes, tables = images or {}, genotypes or {}, tables or {}
     check_view_names([*images, *genotypes, *tables])
-    require_local(phenotypes, images, genotypes, tables, image_ids, mask)
+    optional = {name: given for name, given in (("image_ids", image_ids), ("mask", mask)) if given is not None}
+    require_local(phenotypes=phenotypes, images=images, tables=tables, **optional)
+    genotype_lists = {name: genotype_files(given) for name, given in genotypes.items()}
     require_vacant(address)
     require_writable(address)
     masks, lists = per_image_view("--mask", mask, images), per_image_view("--image-ids", image_ids, images)
@@ -88,10 +90,8 @@ def ingest(
     readers: dict[str, Reader] = {}
     for name, source in images.items():
         readers[name] = image_reader(source, lists.get(name), masks.get(name), resample_mask, table, options)
-    for name, files in genotypes.items():
-        readers[name] = GenotypeReader(
-            [files] if isinstance(files, str | os.PathLike) else files, hard_calls=hard_calls
-        )
+    for name, files in genotype_lists.items():
+        readers[name] = GenotypeReader(files, hard_calls=hard_calls)
     for name, file in tables.items():
         readers[name] = SubjectTable(file, options)
 

@@ -18,9 +18,16 @@ _BIDS_SUBJECT = re.compile(r"(?<![A-Za-z0-9])sub-[A-Za-z0-9]+")
 
 def from_pattern(pattern: str) -> tuple[Subjects, list[Path]]:
     """The ID is what `{id}` stands for, or else the BIDS label `sub-...`, or else the name without its suffix."""
+    if "{id}" in pattern and not re.search(r"(?<!\*)\{id}(?!\*)", pattern):
+        raise InputError(
+            f"In {pattern}, nothing shows where the ID ends and `*` begins. Write what stands between them."
+        )
     found = {path: subject for path, subject in expand(pattern, "{id}").items() if _SUFFIX.search(path.name)}
-    pairs = {path.with_suffix(".hdr") for path in found if path.suffix == ".img"}
-    named = [(subject or _subject_in_name(path), path) for path, subject in found.items() if path not in pairs]
+    pairs = {_SUFFIX.sub("", str(path)) for path in found if ".img" in map(str.lower, path.suffixes[-2:])}
+    headers = {
+        path for path in found if ".hdr" in map(str.lower, path.suffixes) and _SUFFIX.sub("", str(path)) in pairs
+    }
+    named = [(subject or _subject_in_name(path), path) for path, subject in found.items() if path not in headers]
     if not named:
         raise InputError(f"No image matches {pattern}. Quote the pattern, as in 'maps/{{id}}_con.nii.gz'.")
     ids, paths = map(list, zip(*named, strict=True))
@@ -39,20 +46,26 @@ def from_column(phenotypes: SubjectTable, column: str) -> tuple[Subjects, list[P
     if not rows:
         raise InputError(f"Column {column!r} of {phenotypes.path} holds no paths.")
     owners: dict[Path, str] = {}
+    paths = []
     for row in rows:
         given = Path(cells[row].replace("\\", "/")).expanduser()
         beside = phenotypes.path.parent / given
         path = given if given.exists() and not beside.exists() else beside
-        if path in owners:
-            raise InputError(f"In {phenotypes.path}, {owners[path]!r} and {everyone.ids[row]!r} share the map {given}.")
-        owners[path] = everyone.ids[row]
+        if (file := path.resolve()) in owners:
+            raise InputError(f"In {phenotypes.path}, {owners[file]!r} and {everyone.ids[row]!r} share the map {given}.")
+        owners[file] = everyone.ids[row]
+        paths.append(path)
     families = [everyone.families[row] for row in rows] if everyone.families else None
-    return Subjects(f"{phenotypes.path} (column {column})", list(owners.values()), families), list(owners)
+    return Subjects(f"{phenotypes.path} (column {column})", list(owners.values()), families), paths
 
 
 def from_list(path: Path, options: TableOptions) -> Subjects:
     """One ID on each line, or a table with a header, in the order of the maps."""
-    cells = read_table(path, header=False, encoding=options.encoding or "utf-8-sig")
+    encoding = options.encoding or "utf-8-sig"
+    cells = read_table(path, header=False, encoding=encoding)
+    if cells.shape[1] == 2 and cells.iloc[0][1].isdigit():  # No header: the separator may be a space within the IDs.
+        lines = read_table(path, header=False, delimiter="\t", encoding=encoding)
+        cells = lines if lines[0].str.fullmatch(r"[^,;|]+ [^,;|]+").all() else cells
     headings = {*ID_NAMES, bare_name(options.id_column or "id")}
     if cells.shape[1] > 1 or not headings.isdisjoint(map(bare_name, cells[0])):
         return SubjectTable(path, options).subjects

@@ -256,3 +256,22 @@ def test_real_stacks_agree_with_nibabel(make, data, tmp_path, name):
 def test_labels_and_connectivity_are_no_maps(data, name):
     with pytest.raises(InputError, match=f"{name} holds .*label"):
         open_maps(data / "nibabel_samples" / name)
+
+
+@pytest.mark.parametrize("suffix", [".img", ".IMG", ".img.gz"])
+def test_a_header_and_its_image_are_one_map(make, volumes, affine, tmp_path, suffix):
+    for subject, values in zip(IDS, volumes, strict=True):
+        nib.save(nib.Nifti1Pair(values, affine), tmp_path / f"{subject}{suffix}")
+    np.testing.assert_array_equal(make(IDS, images={"v": tmp_path / "*"}).views["v"], volumes.reshape(4, -1))
+
+
+@pytest.mark.parametrize("pattern", ["*{id}.nii.gz", "{id}*.nii.gz"])
+def test_a_wildcard_cannot_take_part_of_the_id(make, volumes, tmp_path, pattern):
+    with pytest.raises(InputError, match="where the ID ends"):
+        make(IDS, images={"v": tmp_path / "maps" / pattern})
+
+
+def test_two_paths_to_one_map_are_refused(make, volumes, tmp_path):
+    (tmp_path / "people.csv").write_text(f"id,map\na,maps/a.nii.gz\nb,{tmp_path}/maps/../maps/a.nii.gz\n")
+    with pytest.raises(InputError, match="'a' and 'b' share the map"):
+        make(tmp_path / "people.csv", images={"v": "column:map"})

@@ -116,3 +116,23 @@ def test_phenotypes_are_replaced_without_the_views(make, volumes, tmp_path):
     with pytest.raises(InputError, match="no IDs in common"):
         replace_phenotypes(study.address, new)
     assert open_study(study.address).samples.equals(replaced.samples)
+
+
+def test_a_list_of_ids_that_hold_a_space(tmp_path):
+    (tmp_path / "ids.txt").write_text("Subject 01\nSubject 02\n")
+    assert from_list(tmp_path / "ids.txt", TableOptions()).ids == ["Subject 01", "Subject 02"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"images": "maps/{id}.nii"}, "images takes a name for each view"),
+        ({"images": {"v": ["a.nii", "b.nii"]}}, "images takes a path .* list"),
+        ({"images": {"v": "all.nii"}, "image_ids": ["a", "b"]}, "image_ids takes a path .* list"),
+        ({"images": {"v": "{id}.nii"}, "mask": np.ones(3)}, "mask takes a path .* ndarray"),
+        ({"tables": {"t": np.ones((2, 2))}}, "tables takes a path .*Study.from_arrays"),
+    ],
+)
+def test_what_is_not_a_path_is_named(make, arguments, message):
+    with pytest.raises(InputError, match=message):
+        make(["a", "b"], **arguments)
