@@ -187,3 +187,15 @@ def test_users_text_is_escaped_in_html(views, samples):
     study = Study.from_arrays(views, samples.rename(columns={"age": "<b>age"}))
     assert "&lt;b&gt;age" in study._repr_html_()
     assert "<b>age (number, 1 missing)" in study.describe()
+
+
+@pytest.mark.parametrize("ids", [["a", "b", "c"], [1, 2, 3]])
+def test_ids_left_in_a_column_are_not_paired_by_position(ids):
+    people = pd.DataFrame({"RID": ids, "y": [1.0, 2.0, 3.0]})
+    genes = pd.DataFrame({"A": [1.5, 2.5, 3.5]}, index=ids)
+    with pytest.raises(InputError, match=r"samples.set_index\('RID'\)"):
+        Study.from_arrays({"genes": genes[::-1]}, people)
+    with pytest.raises(InputError, match="column 'id', which would be taken for a feature"):
+        Study.from_arrays({"genes": genes[::-1].reset_index(names="id")}, people)
+    for view, table in ((genes, people), (genes[::-1], people.set_index("RID"))):
+        assert Study.from_arrays({"genes": view}, table).views["genes"].values.ravel().tolist() == [1.5, 2.5, 3.5]
