@@ -3,7 +3,7 @@
 import codecs
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -79,7 +79,7 @@ class SubjectTable:
     def _check_row_names(self) -> None:
         """R and pandas save row numbers in a column with no name. Matching by them would be matching by position."""
         ids = list(self.subjects.ids)
-        if ids and any(ids == [str(row) for row in range(first, first + len(ids))] for first in (0, 1)):
+        if _counts_rows(ids):
             raise InputError(
                 f"{self.path} has no known ID column, and its first column has no name and counts the rows. "
                 "Give --id-column, or put `id` above the subjects' IDs."
@@ -172,8 +172,11 @@ class SubjectTable:
             self.notes.append(f"{self.path.name}: -9 means missing, as in PLINK: {count:,} in {where}.")
 
     def stream(self, rows: np.ndarray, budget: Budget) -> Stream:
-        """Read the table as a view. An unnamed first column beside the IDs holds row numbers, as R and pandas write."""
-        skipped = {self._id, self._family, 0 if self.columns[0] in self._table.unnamed else None}
+        """Read the table as a view, without a first column of row numbers, such as R and pandas write."""
+        skipped, first = {self._id, self._family}, self.columns[0]
+        if 0 not in skipped and (first in self._table.unnamed or _counts_rows(row[0] for _, row in self._rows())):
+            skipped.add(0)
+            self.notes.append(f"{self.path.name}: the first column was taken for row numbers, and is no feature.")
         columns = [at for at in range(len(self.columns)) if at not in skipped]
         if not columns:
             raise InputError(f"{self.path} has no column besides the IDs.")
@@ -205,6 +208,12 @@ class SubjectTable:
             except ValueError as error:
                 raise InputError(f"{self._place(line, columns[chosen.index(cell)])}: {cell!r} {error}.") from error
         return np.array([known[cell] for cell in chosen])
+
+
+def _counts_rows(cells: Iterable[str]) -> bool:
+    rest = iter(cells)
+    first = next(rest, "")
+    return first in ("0", "1") and all(cell == str(row) for row, cell in enumerate(rest, int(first) + 1))
 
 
 def _folded(name: str) -> str:

@@ -10,6 +10,7 @@ import pandas as pd
 from coreg_dask.errors import InputError
 from coreg_dask.readers.cells import typed_frame
 from coreg_dask.readers.missing import MISSING_CALL, is_missing, lacking_most
+from coreg_dask.readers.tables import ID_NAMES, bare_name
 from coreg_dask.store.meta import KINDS, ViewMeta
 from coreg_dask.store.source import ArraySource
 
@@ -18,12 +19,35 @@ def sample_table(samples: pd.DataFrame, views: Mapping[str, Any]) -> pd.DataFram
     """Index the table by text, and make each column float64 or text."""
     if not isinstance(samples, pd.DataFrame) or not len(samples):
         raise InputError("samples must be a DataFrame with one row for each subject.")
+    for name, view in views.items():
+        if isinstance(view, pd.DataFrame):
+            _require_ids_in_index(name, view, samples)
     index = samples.index
     labelled = [view.index for view in views.values() if _is_labelled(view) and len(view) == len(samples)]
     if labelled and not _is_labelled(samples) and not labelled[0].isin(index).all():
         index = labelled[0]
     table = samples.set_axis(_unique_text(index, "samples", "subject"))
     return typed_frame(table.set_axis(_unique_text(table.columns, "samples", "column").rename(None), axis=1))
+
+
+def _require_ids_in_index(name: str, view: pd.DataFrame, samples: pd.DataFrame) -> None:
+    """IDs left in a column, as `read_csv` leaves them, would be passed over and the rows paired by position."""
+    if not _is_labelled(view):
+        if found := [column for column in view.columns if bare_name(str(column)) in ID_NAMES]:
+            raise InputError(
+                f"View {name!r} has a column {found[0]!r}, which would be taken for a feature. "
+                "Index the view and samples by subject ID, with set_index."
+            )
+    elif not _is_labelled(samples):
+        subjects = view.index.map(str)
+        for column, values in samples.items():
+            ids = pd.Index(values.map(str))
+            may_be_ids = values.dtype.kind == "O" or bare_name(str(column)).endswith(ID_NAMES)
+            if may_be_ids and ids.is_unique and ids.isin(subjects).mean() > 0.5 and not ids.equals(subjects):
+                raise InputError(
+                    f"View {name!r} is indexed by the IDs in column {column!r} of samples, but its rows differ. "
+                    f"Pass samples.set_index({column!r}) to match them by ID."
+                )
 
 
 def _is_labelled(view: Any) -> bool:

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from coreg_dask.errors import InputError, StoreError
-from coreg_dask.readers.tables import ID_NAMES, bare_name
 from coreg_dask.store import arrays, summary
 from coreg_dask.store.addresses import Address, exists, is_occupied, resolve
 from coreg_dask.store.checked import member, open_group, read_frame
@@ -78,9 +77,6 @@ class Study:
         if unknown := (kinds.keys() | features.keys()) - views.keys():
             raise InputError(f"There is no view {min(unknown)!r}. The views are {', '.join(views)}.")
         table = arrays.sample_table(samples, views)
-        for name, view in views.items():
-            if isinstance(view, pd.DataFrame):
-                _require_ids_in_index(name, view, samples)
         meta, matrices = {}, {}
         reasons: dict[str, str] = {}
         for name, view in views.items():
@@ -134,26 +130,6 @@ class Study:
 
     def _repr_html_(self) -> str:
         return summary.as_html(self)
-
-
-def _require_ids_in_index(name: str, view: pd.DataFrame, samples: pd.DataFrame) -> None:
-    """IDs left in a column, as `read_csv` leaves them, would be passed over and the rows paired by position."""
-    if view.index.equals(pd.RangeIndex(len(view))):
-        if found := [column for column in view.columns if bare_name(str(column)) in ID_NAMES]:
-            raise InputError(
-                f"View {name!r} has a column {found[0]!r}, which would be taken for a feature. "
-                "Index the view and samples by subject ID, with set_index."
-            )
-    elif samples.index.equals(pd.RangeIndex(len(samples))):
-        subjects = view.index.map(str)
-        for column, values in samples.items():
-            ids = pd.Index(values.map(str))
-            may_be_ids = values.dtype.kind == "O" or bare_name(str(column)).endswith(ID_NAMES)
-            if may_be_ids and ids.is_unique and ids.isin(subjects).mean() > 0.5 and not ids.equals(subjects):
-                raise InputError(
-                    f"View {name!r} is indexed by the IDs in column {column!r} of samples, but its rows differ. "
-                    f"Pass samples.set_index({column!r}) to match them by ID."
-                )
 
 
 def lacking_reasons(view: str, subjects: pd.Index) -> dict[str, str]:

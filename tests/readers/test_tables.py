@@ -237,7 +237,7 @@ def test_values_never_go_to_another_subject_or_column(tmp_path, read, text, mess
         read(write(tmp_path, text))
 
 
-@pytest.mark.parametrize("heading", ["", "Unnamed: 0", "...1"])
+@pytest.mark.parametrize("heading", ["", "Unnamed: 0", "...1", "X", "index"])
 def test_row_numbers_beside_a_stated_id_column_are_no_feature(tmp_path, heading):
     names, values = view(write(tmp_path, f"{heading},RID,x\n0,2,5\n1,1,6\n"), id_column="RID")
     assert (names, values.tolist()) == (["x"], [[5], [6]])
