@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from math import comb
 from typing import TYPE_CHECKING, Any
 
 from coreg_dask.design.coding import some
@@ -146,6 +147,8 @@ def _prediction(result: Result, facts: Facts) -> Iterator[str]:
     if not facts["outcome_predicted"]:
         near = scores["rss"] + 2 * scores["rss_se"] < 1
         verdict, doubt = ("not clearly better", "") if near else ("no better", ", as far as these data can show")
+    elif scores["rss"] >= 1:
+        doubt = " according to the permutation test, but not usefully"
     area = f", and the AUC is {scores['auc']:.3f}" if "auc" in scores else ""
     area += f" against their {scores['auc_covariates']:.3f}" if "auc_covariates" in scores else ""
     yield (
@@ -157,10 +160,13 @@ def _prediction(result: Result, facts: Facts) -> Iterator[str]:
 
 def _agreement(result: Result, facts: Facts) -> Iterator[str]:
     if facts["views_agree"] is not None:
-        scores = _scores(facts)[0]
+        scores, pairs = _scores(facts)[0], comb(len(result.metas), 2)
+        counts = {"pairs of views": pairs, "components": result.settings.recipe.components}
+        over = [f"{count} {noun}" for noun, count in counts.items() if count > 1]
+        mean = f" on average over {listed(over)}" if over else ""
         yield (
             f"The views {'agree' if facts['views_agree'] else 'do not clearly agree'} on held-out subjects: their "
-            f"scores correlate {with_error(scores, 'correlation')} "
+            f"scores correlate {with_error(scores, 'correlation')}{mean} "
             f"({_evidence(facts, 'correlation')})."
         )
 
@@ -206,14 +212,19 @@ def _guarantee(result: Result, facts: Facts) -> Iterator[str]:
             f"most {each}, if selection is unimodal. False means seldom selected, not free of cause."
         )
     elif settings.recipe.model != "rcca":
-        draws, remedy = ("half-samples", "") if settings.scheme == "pairs" else ("bootstrap refits", "--scheme pairs ")
+        draws, remedy = ("half-sample", "") if settings.scheme == "pairs" else ("bootstrap refit", "--scheme pairs ")
         yield (
-            f"These frequencies, over {settings.resamples:,} {draws}, carry no error guarantee. "
+            f"These frequencies, over {counted(settings.resamples, draws)}, carry no error guarantee. "
             f"For one, use {remedy}--max-false 1."
         )
 
 
 def cautions(result: Result, facts: Facts) -> Iterator[str]:
+    for name, code in result.cohort.missing_codes.items():
+        yield (
+            f"{name} holds {code:g}, which was taken as a measurement. If it stands for a missing value, these results "
+            f"are wrong: use coreg-dask replace-phenotypes with --missing {code:g}, and run again."
+        )
     convergence = facts["convergence"]
     stages = {title: convergence[name]["unconverged"] for name, title in STAGES.items() if name in convergence}
     if not convergence["converged"]:
@@ -227,6 +238,11 @@ def cautions(result: Result, facts: Facts) -> Iterator[str]:
             yield "Features can be stable without predicting anything. Do not report these as related to the outcome."
         elif facts["outcome_predicted"] is None and facts["views_agree"] is False:
             yield "Features can be stable without relating the views. Do not report these as shared between them."
+        elif facts["views_agree"] is False:
+            yield (
+                "The prediction may rest on only some of the views, and the others' features can be stable all the "
+                "same. Before you report a view's, run it alone with --views."
+            )
     folds = int(result.tuning.tuned.home.max()) + 1
     if False in (facts["outcome_predicted"], facts["views_agree"]) and folds < 5 and not facts["permutation_test"]:
         yield f"With only {folds} folds, the errors are so rough that a real effect can be missed. Use more --folds."

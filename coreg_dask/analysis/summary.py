@@ -11,7 +11,7 @@ import numpy as np
 
 import coreg_dask
 from coreg_dask.analysis.conclusions import conclude, headline
-from coreg_dask.analysis.tuning import clearly_above
+from coreg_dask.analysis.tuning import beyond_luck
 from coreg_dask.resampling.bounds import ASSUMPTIONS
 from coreg_dask.resampling.jobs import Arrays
 
@@ -77,8 +77,7 @@ def _holds(result: Result, score: str) -> bool | None:
     scores = result.nested.scores if result.nested else tuned.scores[tuned.lowest if score == "rss" else tuned.chosen]
     if np.isnan(scores[score]):
         return None
-    gain = 1 - scores[score] if score == "rss" else scores[score]
-    return clearly_above(gain, scores[f"{score}_se"], int(tuned.home.max()) + 1)
+    return beyond_luck(scores, score, int(tuned.home.max()) + 1, len(tuned.home))
 
 
 def _view(result: Result, view: str) -> dict[str, Any]:

@@ -20,10 +20,19 @@ if TYPE_CHECKING:
     from coreg_dask.models.base import MultiView
 
 _CONFIDENCE = 0.99  # one-sided; strict, because the best of a grid is picked for its luck as well
+_LEAST_EVIDENCE = 10.83  # chi-squared with one degree of freedom, at 0.1%
 
 
-def clearly_above(value: float, error: float, folds: int) -> bool:
-    return bool(value > max(stdtrit(folds - 1, _CONFIDENCE) * error, 1e-9))
+def beyond_luck(scores: dict[str, float], name: str, folds: int, subjects: int) -> bool:
+    """Whether "rss" is clearly below 1, or "correlation" clearly above 0.
+
+    A feature that matches the outcome by chance does so in every fold, so the folds can agree on a gain that is luck.
+    The gain must therefore also be large for so many subjects, as a likelihood-ratio test would ask.
+    """
+    score = scores[name]
+    gain, unexplained = (1 - score, score) if name == "rss" else (score, 1 - score**2)
+    steady = gain > stdtrit(folds - 1, _CONFIDENCE) * scores[f"{name}_se"]
+    return bool(steady and unexplained < np.exp(-_LEAST_EVIDENCE / subjects))
 
 
 def point_columns(settings: Settings, points: list[Point]) -> dict[str, Any]:

@@ -156,6 +156,16 @@ def refuse_stray_word(column: pd.Series, remedy: str = "") -> None:
         )
 
 
+def missing_code(values: np.ndarray) -> float | None:
+    """A number such as -9 or 999 that lies far from all the others, or is the only negative one."""
+    distinct = np.unique(values)
+    for code, rest in ((distinct[0], distinct[1:]), (distinct[-1], distinct[:-1])):
+        apart = len(rest) > 1 and (np.abs(rest - code).min() > np.ptp(rest) or code < 0 <= rest.min())
+        if apart and re.fullmatch(r"-?9+", _spell(float(code))):
+            return float(code)
+    return None
+
+
 def some(items: list[str], limit: int = 8) -> str:
     return ", ".join(items[:limit]) + (f" and {len(items) - limit:,} more" if len(items) > limit else "")
 

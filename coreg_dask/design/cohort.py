@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from coreg_dask.design.coding import Covariate, Outcome, encode_covariates, is_unknown, keys
+from coreg_dask.design.coding import Covariate, Outcome, encode_covariates, is_unknown, keys, missing_code, numbers
 from coreg_dask.errors import InputError
 from coreg_dask.readers.tables import find_column
 from coreg_dask.resampling.design import Design
@@ -26,6 +26,8 @@ class Cohort:
     covariates: list[Covariate]
     groups: str | None
     design: Design
+    missing_codes: dict[str, float]
+    """For a measured outcome or covariate, a value that was taken as a number and may stand for a missing one."""
 
     @property
     def subjects(self) -> pd.Index:
@@ -75,7 +77,10 @@ class Cohort:
             seed=seed,
         )
         _check(design, coded, genotype_pcs)
-        return cls(samples.index, np.flatnonzero(~lacking), dropped, coded, coding, groups, design)
+        measured = [coded.name] if coded and not design.binary else []
+        measured += [each.name for each in coding if each.levels is None]
+        codes = {name: code for name in measured if (code := missing_code(numbers(table[name])))}
+        return cls(samples.index, np.flatnonzero(~lacking), dropped, coded, coding, groups, design, codes)
 
 
 def _families(column: pd.Series) -> np.ndarray:

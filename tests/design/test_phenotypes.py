@@ -171,3 +171,23 @@ def test_the_command_drops_and_counts_those_who_lack_a_value(tmp_path, samples, 
     model = cd.MTCoReg(0.5, 0.1).fit([view[kept] for view in views.values()], samples["ill"][kept], covariates)
     assert model.alpha_[0].any()
     assert result.stability.full_fit("a")["alpha"].to_numpy() == pytest.approx(model.alpha_[0], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("values", "code"),
+    [
+        ([1, 2, -9], -9),
+        ([20, 80, -9], -9),
+        ([-1.5, 2, -999], -999),
+        ([70, 130, 999], 999),
+        ([70, 85, 99], None),
+        ([-9, -3, 8], None),
+        ([1, 9], None),
+        ([1, 2, 500], None),
+    ],
+)
+def test_a_number_that_looks_like_a_code_for_missing_is_noted(values, code, samples):
+    table = samples.assign(odd=np.resize(np.array(values, float), 60))
+    expected = {"odd": code} if code else {}
+    assert Cohort.of(table, outcome="odd").missing_codes == expected
+    assert Cohort.of(table, outcome="score", covariates=["age", "odd"]).missing_codes == expected

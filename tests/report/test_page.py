@@ -9,6 +9,7 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import coreg_dask as cd
 from tests.report.reading import Page, figures, files, svg_texts
@@ -20,7 +21,7 @@ KINDS = {
     "three views, a lam for each": (
         {"views": ["a", "b", "snps"], "gamma": 0.5, "lam": [(0.1, 0.1, 0.2), (0.2, 0.2, 0.1)]},
         TWO | {"tuning", "genome_snps", "correlations_a.snps", "correlations_b.snps"},
-        ["from a, b and snps", "Zille P"],
+        ["from a, b and snps", "Zille P", "on average over 3 pairs of views"],
     ),
     "CoReg": ({"model": "coreg", "gamma": 0.5, "lam": 0.1}, TWO, ["Gross SM", "We set gamma = 0.5 and lambda = 0.1"]),
     "logistic": (
@@ -94,6 +95,30 @@ def test_an_effect_that_two_folds_cannot_confirm_is_not_denied(arrays, tmp_path)
     result = cd.run(study, tmp_path, outcome="score", views=["a"], lam=0.01, **QUICK | {"folds": 2})
     assert result.summary["outcome_predicted"] is False and result.tuning.scores["rss"] < 0.7
     assert "not clearly better" in str(result) and "With only 2 folds" in str(result)
+
+
+def test_a_chance_match_on_which_the_folds_agree_is_not_called_a_prediction(tmp_path):
+    rng = np.random.default_rng(2)
+    views = {name: rng.normal(size=(60, 30)) for name in "ab"}
+    study = cd.Study.from_arrays(views, pd.DataFrame({"noise": rng.normal(size=60)}))
+    result = cd.run(study, tmp_path, outcome="noise", resamples=4, progress=False)
+    best = result.tuning.table.sort_values("rss").iloc[0]
+    assert 1 - best.rss > stats.t.ppf(0.99, 9) * best.rss_se
+    assert result.summary["outcome_predicted"] is False
+
+
+def test_a_view_of_noise_beside_one_that_predicts_is_not_vouched_for(arrays, tmp_path):
+    views = {"a": arrays[0]["a"], "noise": arrays[0]["b"][:, 2:]}
+    options = QUICK | {"gamma": 0, "lam": 0.05, "folds": 10}
+    result = cd.run(cd.Study.from_arrays(views, arrays[1]), tmp_path, outcome="score", **options)
+    assert result.summary["outcome_predicted"] and result.selected["noise"]
+    assert "run it alone with --views" in Page(tmp_path)["answer"]
+
+
+def test_a_code_for_missing_that_was_taken_as_a_number_is_flagged(arrays, tmp_path):
+    samples = arrays[1].assign(score=arrays[1]["score"].mask(np.arange(80) < 3, -999))
+    cd.run(cd.Study.from_arrays(arrays[0], samples), tmp_path, outcome="score", views=["a"], lam=0.3, **QUICK)
+    assert "score holds -999, which was taken as a measurement" in Page(tmp_path)["answer"]
 
 
 def test_a_given_grid_whose_lowest_lam_wins_is_flagged(arrays, tmp_path):
