@@ -24,6 +24,13 @@ from coreg_dask.readers.region_sets import RegionSet
 from coreg_dask.solvers.recipe import Point, check_count
 from coreg_dask.store.study import Study
 
+_ONLY_FOR_RUNS = {
+    "threshold": "stability(...).selected(threshold=...)",
+    "max_false": "stability(...).selected(max_false=...)",
+    "nested": "`nested_cross_validate`",
+    "path": "`stability_path`",
+}
+
 
 @contextmanager
 def _execution(study: Study, keep: np.ndarray, views: list[str], client: Any, progress: bool) -> Iterator[Execution]:
@@ -41,6 +48,8 @@ def _execution(study: Study, keep: np.ndarray, views: list[str], client: Any, pr
 
 @contextmanager
 def _steps(model: Any, study: Study, client: Any, progress: bool, **options: Any) -> Iterator[Steps]:
+    if unused := [name for name in _ONLY_FOR_RUNS if options.get(name)]:
+        raise InputError(f"This call would ignore {unused[0]}. Give it to `run`, or use {_ONLY_FOR_RUNS[unused[0]]}.")
     settings, cohort = Settings.of(study, model, **options)
     with _execution(study, cohort.keep, settings.views, client, progress) as execution:
         yield Steps(settings, cohort, study.meta, execution)
@@ -95,6 +104,8 @@ def stability(
 ) -> Stability:
     """Refit a model on "bootstrap" draws or on complementary "pairs" of half-samples, and count its selections."""
     with _steps(model, study, client, progress, tune=False, resamples=resamples, scheme=scheme, **design) as steps:
+        if steps.settings.point is None:
+            raise InputError("`stability` takes one gamma and one lam. Choose them with `cross_validate`.")
         return steps.stability
 
 
@@ -112,6 +123,8 @@ def stability_path(
     """`stability` at each of a list of `lam`, by default from twice the model's own to half of it."""
     options = {"tune": False, "lam": lam, "resamples": resamples, "scheme": scheme}
     with _steps(model, study, client, progress, **options, **design) as steps:
+        if len(steps.settings.gamma) > 1:
+            raise InputError("`stability_path` takes one gamma. Choose it with `cross_validate`.")
         points = [Point(steps.settings.gamma[0], tuple(each)) for each in steps.settings.lam or ()]
         return steps.path(None if lam is None else points)
 

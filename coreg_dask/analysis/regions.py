@@ -38,6 +38,8 @@ def read_regions(
 
 def given_regions(metas: Mapping[str, ViewMeta], files: Any, labels: Any, window: float) -> list[RegionSet]:
     """`files` maps views to a file or a list of them, and `labels` maps views to their atlas's label file."""
+    if not all(isinstance(each or {}, Mapping) for each in (files, labels)):
+        raise InputError('Name the view that a file of regions or labels is for, as in regions={"voxels": FILE}.')
     files = {find_view(metas, view): each for view, each in (files or {}).items()}
     labels = {find_view(metas, view): file for view, file in (labels or {}).items()}
     found = []

@@ -68,6 +68,8 @@ class Settings:
                 raise InputError(f"{name} must be True or False; got {getattr(self, name)!r}.")
         check_choice("scheme", self.scheme, ("bootstrap", "pairs"))
         check_rule(self.threshold, self.max_false, self.scheme)
+        if self.max_false is not None and self.recipe.model == "rcca":
+            raise InputError("Ridge CCA keeps every feature, so --max-false cannot be met. Use --model scca.")
         if self.scheme == "pairs" and (self.resamples % 2 or self.resamples < 4):
             raise InputError(f"Half-samples come in pairs, so resamples must be even, from 4; got {self.resamples}.")
         if self.grid.size > _MOST_POINTS:

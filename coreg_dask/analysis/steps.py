@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from coreg_dask.analysis.permutations import PermutationTest
 from coreg_dask.analysis.regions import find_blocks
@@ -30,6 +31,7 @@ Executor = Callable[[Sequence[str]], Execute]
 """Gives the means to execute jobs on these views."""
 
 _PATH = np.geomspace(2, 0.5, 9)  # multiples of the chosen lam
+_MOST_LEFT_IN_PLACE = 0.8
 
 
 class Steps:
@@ -91,9 +93,8 @@ class Steps:
 
     @cached_property
     def permutation_test(self) -> PermutationTest:
-        check_exchangeable(self.cohort)
-        settings = self.settings
-        predicts = self.design.outcome is not None and not settings.recipe.canonical and min(settings.gamma) < 1
+        check_exchangeable(self.settings, self.cohort)
+        settings, predicts = self.settings, _permutes_outcome(self.settings)
         job = Permutations(settings.grid, self._folds, settings.permutations, predicts)
         arrays = self.execute("permutations", job, self.design)
         observed, null = float(arrays["statistic"][0]), arrays["statistic"][1:]
@@ -127,9 +128,27 @@ def ancestry_view(settings: Settings, metas: Mapping[str, ViewMeta]) -> str | No
     return views[0] if settings.genotype_pcs else None
 
 
-def check_exchangeable(cohort: Cohort) -> None:
+def _permutes_outcome(settings: Settings) -> bool:
+    return settings.outcome is not None and not settings.recipe.canonical and min(settings.gamma) < 1
+
+
+def check_exchangeable(settings: Settings, cohort: Cohort) -> None:
+    """Refuse groups whose swapping changes too little, where the test would miss even a perfect prediction."""
     if log_exchanges(cohort.design.families) < np.log(20):
         raise InputError(
             f"A permutation swaps groups of equal size, and too few of those in {cohort.groups!r} have one. "
             "If they are sites or batches, make them a covariate."
         )
+    if _permutes_outcome(settings) and _share_left_in_place(cohort.design) > _MOST_LEFT_IN_PLACE:
+        raise InputError(
+            f"A permutation swaps whole groups, and that hardly changes {settings.outcome!r}: it runs alike in the "
+            f"groups of {cohort.groups!r}, as in matched pairs. Use --nested in place of --permutations."
+        )
+
+
+def _share_left_in_place(design: Design) -> float:
+    """Of the outcome's variance. The k-th member of a group only ever trades with the k-th of one as large."""
+    assert design.outcome is not None
+    residuals, groups = pd.Series(design.rows().residual(design.outcome)), design.families
+    seats = [np.bincount(groups)[groups], residuals.groupby(groups).cumcount()]
+    return float(residuals.groupby(seats).transform("mean").var() / residuals.var())

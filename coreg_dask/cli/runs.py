@@ -53,7 +53,9 @@ _model = together(
     click.option("--max-iter", default=20_000, show_default=True, help="The most sweeps in a fit."),
 )
 rule_options = together(
-    click.option("--threshold", type=float, help="The frequency from which a feature is stable; 0.9 in a new run."),
+    click.option(
+        "--threshold", type=float, help="The frequency from which a feature is stable; `run` defaults to 0.9."
+    ),
     click.option(
         "--max-false", metavar="N", type=float, help="Set the thresholds for at most N expected false selections."
     ),

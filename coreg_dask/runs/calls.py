@@ -114,7 +114,7 @@ def _request(
     if settings.point is None:
         deal_folds(cohort.design, settings.folds)
     if settings.permutations:
-        check_exchangeable(cohort)
+        check_exchangeable(settings, cohort)
     metas = {view: study.meta[view] for view in settings.views}
     request = Request(resolve(output), study, settings, given_regions(metas, regions, region_labels, gene_window))
     request.check()

@@ -58,6 +58,7 @@ def stored(study, tmp_path_factory):
         ("--max-false 1", "--scheme pairs"),
         ("--max-false 0 --scheme pairs", "above 0"),
         ("--max-false 1 --threshold 0.9 --scheme pairs", "not both"),
+        ("--model rcca --max-false 1 --scheme pairs", "keeps every feature"),
         ("--permutations -1", "permutations must"),
         ("--seed -1", "seed must"),
         ("--genotype-pcs -1", "genotype_pcs must"),
@@ -97,6 +98,7 @@ def test_on_the_command_line(options, message, stored, tmp_path):
         ({"seed": "one"}, "seed must"),
         ({"genotype_pcs": "two"}, "genotype_pcs must"),
         ({"nested": "no"}, "True or False"),
+        ({"regions": "atlas.nii.gz"}, "Name the view"),
         ({"scheme": "jackknife"}, "bootstrap, pairs"),
     ],
 )
@@ -104,3 +106,18 @@ def test_in_python(options, message, stored, tmp_path):
     with pytest.raises(cd.InputError, match=message):
         cd.run(stored, tmp_path / "run", **{"outcome": "score"} | options)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("step", "options", "message"),
+    [
+        (cd.stability, {"scheme": "pairs", "max_false": 1}, r"selected\(max_false"),
+        (cd.stability, {"threshold": 0.5}, r"selected\(threshold"),
+        (cd.stability, {"lam": [0.1, 0.2]}, "one gamma and one lam"),
+        (cd.stability_path, {"gamma": [0, 0.5]}, "one gamma"),
+        (cd.cross_validate, {"nested": True}, "nested_cross_validate"),
+    ],
+)
+def test_a_single_step_refuses_what_it_would_ignore(step, options, message, stored, client):
+    with pytest.raises(cd.InputError, match=message):
+        step(cd.MTCoReg(), stored, outcome="score", client=client, **options)

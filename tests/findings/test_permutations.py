@@ -124,3 +124,16 @@ def test_groups_of_different_sizes_cannot_be_exchanged(simulation, client):
     study = cd.Study.from_arrays(simulation.views, simulation.samples.assign(site=sites))
     with pytest.raises(cd.InputError, match="make them a covariate"):
         cd.permutation_test(cd.MTCoReg(), study, outcome="score", groups="site", folds=2, client=client)
+
+
+def test_matched_pairs_that_no_swap_would_change_are_refused(client, tmp_path):
+    rng = np.random.default_rng(0)
+    pair, listed = np.arange(60) // 2, np.arange(60) % 2
+    shuffled = rng.permuted(listed.reshape(-1, 2), axis=1).ravel()
+    views = {"x": rng.normal(size=(60, 6)) + 3 * np.column_stack([listed, shuffled]).repeat(3, axis=1)}
+    study = cd.Study.from_arrays(views, pd.DataFrame({"pair": pair, "listed": listed, "shuffled": shuffled}))
+    options = {"groups": "pair", "lam": 0.2, "folds": 3, "permutations": 19, "client": client, "progress": False}
+    with pytest.raises(cd.InputError, match="as in matched pairs"):
+        cd.run(study, tmp_path, outcome="listed", **options)
+    assert not list(tmp_path.iterdir())
+    assert cd.permutation_test(cd.MTCoReg(), study, outcome="shuffled", **options).p_value == 0.05
