@@ -135,4 +135,5 @@ def _tests(result: Result) -> Iterator[str]:
             "rss": "of the outcome's residuals (the Freedman-Lane scheme)",
             "correlation": "of the views against each other, given the covariates (Winkler et al. 2020)",
         }[test.statistic]
+        how += ", all fitted with the squared loss" * result.settings.recipe.logistic
         yield f"The best held-out score was compared with those of {len(test.null):,} permutations {how}."

@@ -25,9 +25,9 @@ KINDS = {
     ),
     "CoReg": ({"model": "coreg", "gamma": 0.5, "lam": 0.1}, TWO, ["Gross SM", "We set gamma = 0.5 and lambda = 0.1"]),
     "logistic": (
-        {"views": ["a"], "outcome": "case", "positive": "yes", "loss": "logistic", "lam": 0.1},
-        {"features_a"},
-        ["logistic loss", "relative deviance", "AUC", "yes against no"],
+        {"views": ["a"], "outcome": "case", "positive": "yes", "loss": "logistic", "lam": 0.1, "permutations": 2},
+        {"features_a", "permutations"},
+        ["logistic loss", "all fitted with the squared loss", "relative deviance", "AUC", "yes against no"],
     ),
     "bound": (
         {"views": ["a"], "lam": 0.5, "scheme": "pairs", "max_false": 1},
