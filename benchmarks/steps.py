@@ -7,20 +7,20 @@ from functools import partial
 import coreg_dask as cd
 from benchmarks.harness import cluster, command, matrices, span, timed
 
-STUDIES = "tiny", "paper", "kg_eur", "tall"
-COLUMNS = "Work", "Tiny", "Paper's size", "`kg_eur` LD", "Tall"
+STUDIES = "tiny", "paper", "kg_eur", "tall", "10 x features", "10 x subjects"
+COLUMNS = "Work", "Tiny", "Paper's size", "`kg_eur` LD", "Tall", "10 x features", "10 x subjects"
 
 
 def measure(lab):
     columns = [{} for _ in STUDIES]
     for shape, column in zip(STUDIES, columns, strict=True):
-        for work, seconds in _study(lab, lab.study(shape), shape == "tall"):
+        for work, seconds in _study(lab, lab.study(shape), shape in STUDIES[3:]):
             print(f"  {shape}: {work}: {span(seconds)}", file=sys.stderr)
             column[work] = seconds
     return [(work, *(span(column[work]) if work in column else "" for column in columns)) for work in columns[0]]
 
 
-def _study(lab, study, tall):
+def _study(lab, study, large):
     def fresh():
         shutil.rmtree(folder := lab.folder / "results", ignore_errors=True)
         return folder
@@ -45,7 +45,7 @@ def _study(lab, study, tall):
         test = partial(cd.permutation_test, cd.MTCoReg(0.5, lam), study, outcome="y", permutations=19, **options)
         yield "19 permutations at one point", timed(test)[0]
         yield "LD blocks", timed(lambda: cd.ld_blocks(study, "snps", client=client))[0]
-        if tall:
+        if large:
             return
         remote = partial(command, "run", study.address, "--outcome", "y", "--scheduler", client.scheduler.address)
         yield "A whole run: command line, remote cluster", timed(lambda: remote("-o", fresh()))[0]

@@ -17,6 +17,8 @@ def is_url(address: str) -> bool:
 
 def resolve(address: Address) -> str:
     """Return an absolute path or a URL. A URL that carries credentials is refused, and is not echoed."""
+    if not isinstance(address, str | os.PathLike):
+        raise InputError(f"Expected the path or URL of a study or a run's folder, and got a {type(address).__name__}.")
     text = os.fspath(address).removeprefix("file://")
     if not is_url(text):
         return str(Path(text).expanduser().resolve())

@@ -121,3 +121,9 @@ def test_in_python(options, message, stored, tmp_path):
 def test_a_single_step_refuses_what_it_would_ignore(step, options, message, stored, client):
     with pytest.raises(cd.InputError, match=message):
         step(cd.MTCoReg(), stored, outcome="score", client=client, **options)
+
+
+@pytest.mark.parametrize("call", [cd.open_study, cd.open_run, cd.write_report])
+def test_an_object_in_place_of_an_address(call, stored):
+    with pytest.raises(cd.InputError, match=r"path or URL .* got a Study"):
+        call(stored)
