@@ -20,6 +20,7 @@ import coreg_dask as cd
 SEEDS = 101, 102, 103
 """None of these was used to set the solver's constants."""
 LAM, LASSO_LAM = 0.106, 0.12
+COVARIATES = [f"covariate_{k}" for k in range(20)]
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"], "1")
 SHAPES = {
     "tiny": (40, 120, 40),
@@ -51,7 +52,7 @@ class Lab:
             known = pd.get_dummies(samples[["age", "site"]]).to_numpy(float)
             samples["y"] = samples["score"] - known @ np.linalg.lstsq(known, samples["score"])[0]
             samples["noise"] = rng.permutation(samples["y"])
-            samples[[f"covariate_{k}" for k in range(20)]] = rng.standard_normal((len(samples), 20))
+            samples[COVARIATES] = rng.standard_normal((len(samples), 20))
             simulation.study().save(address)
         return cd.open_study(address)
 

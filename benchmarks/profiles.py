@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import coreg_dask as cd
-from benchmarks.harness import LAM, LASSO_LAM, matrices, one_core, timed
+from benchmarks.harness import COVARIATES, LAM, LASSO_LAM, matrices, one_core, timed
 from coreg_dask.analysis.settings import Settings
 from coreg_dask.analysis.steps import Steps
 from coreg_dask.resampling.jobs import Bench, batches, join
@@ -75,13 +75,18 @@ def measure(lab):
     lams = on_the_spot(study, cd.MTCoReg(0), "tuning")().table["lam"].tolist()[:10]
     works = {
         "MT-CoReg bootstrap refit": on_the_spot(study, cd.MTCoReg(0.5, LAM), "stability"),
+        "The same with 20 covariates": on_the_spot(study, cd.MTCoReg(0.5, LAM), "stability", covariates=COVARIATES),
+        "The same with ten times the subjects": on_the_spot(
+            lab.study("10 x subjects"), cd.MTCoReg(0.5, LAM / 10**0.5), "stability"
+        ),
         "Lasso bootstrap refit": on_the_spot(study, cd.MTCoReg(0, LASSO_LAM), "stability"),
         "Lasso tuning": on_the_spot(study, cd.MTCoReg(0), "tuning", lam=lams),
         "Default tuning, with signal": on_the_spot(study, cd.MTCoReg(), "tuning"),
         "Default tuning, on noise": on_the_spot(study, cd.MTCoReg(), "tuning", "noise"),
         "One fit": lambda: cd.MTCoReg(0.5, LAM).fit(views, y),
     }
+    works["One fit"]()  # loads the kernels
     with one_core():
         for work, call in works.items():
-            whole, fits, parts = min(profile(call) for _ in range(2))
+            whole, fits, parts = profile(call)
             yield work, f"{whole / fits * 1e3:.0f}", *(f"{part / whole:.0%}" for part in (*parts, whole - sum(parts)))

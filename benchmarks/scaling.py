@@ -10,7 +10,19 @@ from pathlib import Path
 import numpy as np
 
 import coreg_dask as cd
-from benchmarks.harness import LAM, cluster, command, in_turn, matrices, one_core, per_refit, refits, span, timed
+from benchmarks.harness import (
+    COVARIATES,
+    LAM,
+    cluster,
+    command,
+    in_turn,
+    matrices,
+    one_core,
+    per_refit,
+    refits,
+    span,
+    timed,
+)
 
 MEMORY_LIMIT = 550e6
 KERNELS = """
@@ -33,7 +45,7 @@ def settings(lab):
         # The same share of the lam that selects nothing.
         high = per_refit(cd.MTCoReg(0.9, LAM * np.hypot(0.1, 0.9) / np.hypot(0.5, 0.5)), study, client)
         yield "A refit at gamma 0.9, over gamma 0.5", over(*in_turn(high, plain)), "3 at most"
-        adjusted = per_refit(cd.MTCoReg(0.5, LAM), study, client, covariates=[f"covariate_{k}" for k in range(20)])
+        adjusted = per_refit(cd.MTCoReg(0.5, LAM), study, client, covariates=COVARIATES)
         yield "A refit with 20 covariates, over none", over(*in_turn(adjusted, plain)), "3 at most"
         noise, signal = (lambda name=name: timed(lambda: tune(study, client, name))[0] for name in ("noise", "y"))
         yield "Tuning on a noise outcome, over one with signal", over(*in_turn(noise, signal)), "3 at most"
@@ -44,18 +56,20 @@ def tune(study, client, outcome="y"):
 
 
 def workers(lab):
-    study, shares = lab.study(), []
+    study, shares, busy = lab.study(), [], {1: [], 2: []}
 
     def seconds(count):
         with cluster(count) as client:
             refits(cd.MTCoReg(0.5, LAM), study, client, resamples=200)
-            before = client.run_on_scheduler(time.process_time)
+            before, worked = client.run_on_scheduler(time.process_time), sum(client.run(time.process_time).values())
             taken = timed(lambda: analyse(study, client))[0]
             shares.append((client.run_on_scheduler(time.process_time) - before) / taken)
+            busy[count].append((sum(client.run(time.process_time).values()) - worked) / (count * taken))
         return taken
 
     one, two = in_turn(lambda: seconds(1), lambda: seconds(2))
     measured = f"**{one / two:.2f} times** ({span(two)} against {span(one)})"
+    measured += f"; each is busy {np.median(busy[2]):.0%} of the time, and one alone {np.median(busy[1]):.0%}"
     yield "Two workers against one, for tuning and 500 refits", measured, "1.8"
     yield "The scheduler's processor time, over the time with two workers", f"**{max(shares):.1%}**", "5% at most"
 
@@ -113,7 +127,9 @@ def small_jobs(lab):
         start = time.time()
         to_end.append(timed(lambda output=output: command("run", study, "-o", output, "--outcome", "genotype"))[0])
         to_tables.append((output / "cv.tsv").stat().st_mtime - start)
-    measured = f"**{span(np.median(to_tables))}** (with the report {span(np.median(to_end))}; ingest {span(ingest)})"
+    imports = timed(lambda: subprocess.run([sys.executable, "-c", "import coreg_dask.runs.calls"], check=True), 3)[0]
+    measured = f"**{span(np.median(to_tables))}** (imports alone {span(imports)}; "
+    measured += f"with the report {span(np.median(to_end))}; ingest {span(ingest)})"
     yield "`coreg-dask run` on `nutrimouse`, from command to tables", measured, "5 s at most"
     compiled = [int(subprocess.check_output([sys.executable, "-c", KERNELS])) for _ in range(2)][1]
     yield "Kernels compiled by a second process", f"**{compiled}**", "0"

@@ -71,7 +71,8 @@ def genome_order(features: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 def find_blocks(execute: Execute, design: Design, view: str, features: pd.DataFrame) -> RegionSet:
     """LD blocks, named by their range, or by their first SNP where no position is known."""
     order, chromosomes = genome_order(features)
-    starts = execute(f"loci-{view}", Loci(order, chromosomes), design)["starts"]
+    small = (values.astype(np.min_scalar_type(values.max())) for values in (order, chromosomes))  # They go in a task.
+    starts = execute(f"loci-{view}", Loci(*small), design)["starts"]
     positions, first = features["position"].to_numpy()[order], features.iloc[order[starts]]
     end = np.maximum(np.maximum.reduceat(positions, starts), 0)
     start = np.minimum(np.minimum.reduceat(np.where(positions > 0, positions, end.max()), starts), end)

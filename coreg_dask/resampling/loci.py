@@ -27,11 +27,12 @@ class Loci(Single):
         rows = Rows(np.ones(design.subjects), np.empty((design.subjects, 0)))
         # Whole numbers, so that adding a link where it starts and taking it away where it ends leaves exactly 0.
         change = np.zeros(len(self.order) + 1, np.int64)
+        order = self.order.astype(np.int64)
         step = max(4 * WINDOW, _CHUNK_VALUES // design.subjects)
         for start in range(0, len(self.order), step):
             bench.pause()
             here = slice(start, start + step + WINDOW)
-            columns, chromosome = rows.standardise(bench.views[0], self.order[here])[0], self.chromosome[here]
+            columns, chromosome = rows.standardise(bench.views[0], order[here])[0], self.chromosome[here]
             for gap in range(1, min(WINDOW + 1, len(columns))):
                 size = min(step, len(columns) - gap)
                 square = np.square(np.vecdot(columns[:size], columns[gap : gap + size])).round(9)
