@@ -91,6 +91,7 @@ def test_a_guessed_id_column_is_named(make, tmp_path):
     assert study.views["genes"].sel(feature="x").values.tolist() == [1.5, 0.5]
     assert study.notes == [
         "genes.csv: the IDs were taken from column 'subject'.",
+        "genes.csv: the first column was taken for row numbers, and is no feature.",
         "people.csv: the IDs were taken from column 'code'.",
     ]
 
