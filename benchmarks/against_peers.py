@@ -135,7 +135,7 @@ def sparse_cca(lab):
         for view, other, theta in zip(views, model.transform(views)[::-1], model.theta_, strict=True):
             cuts.append(float(min(abs(np.corrcoef(column, other)[0, 1]) for column in view[:, theta != 0].T)))
         peer = lab.peer(study, stable.weights[:3], work="sparse_cca", name="cca-zoo", lam=cuts, tol=1e-4, copies=True)
-    counts = np.mean(np.sum(peer["checks"], axis=1)), stable.arrays["selected"][1:4].sum(axis=1).mean()
+    counts = np.mean(np.sum(peer["checks"], axis=1)), sum(stable.chosen(view)[:3].sum() for view in stable.views) / 3
     yield (
         "Sparse CCA bootstrap refit",
         beside((ours, peer["seconds"]), f"cca-zoo; it selects {counts[0]:,.0f} features, we {counts[1]:,.0f}"),

@@ -132,7 +132,7 @@ def cluster(workers=1, memory_limit="auto"):
 
 def refits(model, study, client, *, resamples=100, **options):
     """The seconds for each resample on a warm client, and the result. The fit to all subjects is thrown in."""
-    options = {"outcome": None if model.recipe.canonical else "y", "client": client, "progress": False, **options}
+    options = {"outcome": "y" if model.model.predicts else None, "client": client, "progress": False, **options}
     cd.stability(model, study, **options | {"resamples": 1})
     seconds, stable = timed(lambda: cd.stability(model, study, resamples=resamples, **options))
     assert stable.converged.all()

@@ -9,11 +9,13 @@ from threadpoolctl import threadpool_limits
 
 import coreg_dask as cd
 from benchmarks.harness import COVARIATES, LAM, LASSO_LAM, matrices, one_core, timed
-from coreg_dask.analysis.settings import Settings
-from coreg_dask.analysis.steps import Steps
-from coreg_dask.resampling.jobs import Bench, batches, join
+from coreg_dask.analysis.options import prepare
+from coreg_dask.resampling.jobs import Workspace, batches, join
 from coreg_dask.solvers import alternating, products, scan, turns
 from coreg_dask.solvers.columns import Columns
+from coreg_dask.steps.setup import Context
+from coreg_dask.steps.stability import refit
+from coreg_dask.steps.tuning import Grid, tune
 
 COLUMNS = "Work", "ms for a fit", "Scans", "Candidates", "Descent", "Other"
 PARTS = (scan.Scanner, "answer"), (alternating, "gather"), (turns, "descend")
@@ -60,13 +62,17 @@ def profile(call):
 
 def on_the_spot(study, model, step, outcome="y", **options):
     """A call that takes a step of an analysis in this thread, in the batches that a cluster would get."""
-    bench = Bench([Columns.of(matrix) for matrix in matrices(study)])
-    settings, cohort = Settings.of(study, model, outcome=outcome, **options)
+    workspace = Workspace([Columns.of(matrix) for matrix in matrices(study)])
+    setup, model = prepare(study, {"model": model, "outcome": outcome, **options})
 
     def execute(name, job, design):
-        return join(job.run(bench, design, items) for items in batches(job))
+        return join(job.run(workspace, design, items) for items in batches(job))
 
-    return lambda: getattr(Steps(settings, cohort, study.meta, lambda views: execute), step)
+    context, point = (
+        Context(setup, model, setup.cohort.design, lambda *data: execute),
+        Grid.of(model, setup.settings).only_point,
+    )
+    return lambda: tune(context) if step == "tuning" else refit(context, point)
 
 
 def measure(lab):

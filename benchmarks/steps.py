@@ -39,7 +39,7 @@ def _study(lab, study, large):
         logistic = cd.MTCoReg(0.5, lam, loss="logistic")
         study.samples["case"] = 1.0 * (y > 0)
         yield "100 refits with the logistic loss", timed(lambda: resample(logistic, outcome="case"))[0]
-        sparse = cd.SparseCCA([5 / meta.width**0.5 for meta in study.meta.values()])
+        sparse = cd.SparseCCA(tuple(5 / meta.width**0.5 for meta in study.meta.values()))
         yield "100 refits of sparse CCA", timed(lambda: resample(sparse, outcome=None))[0]
         yield "One fit of ridge CCA (estimator)", timed(lambda: cd.RidgeCCA(100.0).fit(views))[0]
         test = partial(cd.permutation_test, cd.MTCoReg(0.5, lam), study, outcome="y", permutations=19, **options)

@@ -1,4 +1,8 @@
-"""The exceptions whose message is meant for the user; the command line prints them without a traceback."""
+"""The errors and warnings whose message is meant for the user.
+
+A message names an option or a call as Python does, in backticks: `max_false`, `scheme="pairs"`, `ingest`. The command
+line prints it without a traceback, and respells those names as its own flags and commands.
+"""
 
 
 class CoregError(Exception):
@@ -23,3 +27,15 @@ class Cancelled(RunError):
 
 class Interrupted(RunError):
     """The cluster went away. Nothing is wrong with the run, which can be resumed."""
+
+
+class AnalysisWarning(UserWarning):
+    """A result stands, but something weakens it, such as fits that did not converge."""
+
+
+class EmptyFitWarning(UserWarning):
+    """The penalty left a view with no features, or with no theta."""
+
+
+class FileWarning(UserWarning):
+    """Something in a run's folder was not as expected. The message says what was done about it."""

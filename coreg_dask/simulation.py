@@ -76,12 +76,34 @@ def simulate(
 ) -> Simulation:
     """Simulate a study, by default of the size of Zille et al.'s.
 
-    A latent trait has `heritability` of its variance from the planted SNPs, and correlates `loading` with the centre
-    of each planted blob and `signal` with the outcome (before age and site add to that). `planted` counts blobs and
-    SNPs; `signal=0` gives a null outcome. With `shared=False` each view has a trait of its own, and both predict the
-    outcome. `confounding` is the effect of `ancestry` on the outcome and the maps; it also shifts allele frequencies.
-    Siblings share haplotypes and half of the noise of their maps and outcome. `snps` may be a (subjects, SNPs) matrix
-    of real calls.
+    A latent trait ties the planted SNPs, the planted blobs and the outcome together.
+
+    Parameters
+    ----------
+    subjects, voxels : int
+        The sizes.
+    snps : int or ndarray
+        How many SNPs to simulate, or a (subjects, SNPs) matrix of real calls.
+    seed : int
+        It fixes everything.
+    planted : tuple of int
+        The numbers of blobs and of causal SNPs.
+    signal : float
+        The trait's correlation with the outcome, before age and site add to that. At 0 the outcome is noise.
+    loading : float
+        Its correlation with the centre of each blob.
+    heritability : float
+        The share of its variance that comes from the planted SNPs.
+    shared : bool
+        If False, each view has a trait of its own, and both predict the outcome.
+    confounding : float
+        The effect of `ancestry` on the outcome and the maps. It also shifts allele frequencies.
+    family_size : int
+        Siblings share haplotypes, and half of the noise of their maps and outcome.
+
+    Returns
+    -------
+    Simulation
     """
     if min(subjects, voxels, family_size) < 1 or not 0 <= min(signal, loading) <= max(signal, loading) < 1:
         raise InputError("Sizes must be positive, and signal and loading at least 0 and below 1.")

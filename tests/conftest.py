@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from coreg_dask.cluster.clients import Place
+from coreg_dask.cluster.clients import ClusterChoice
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -21,7 +21,7 @@ def data():
 @pytest.fixture(scope="module")
 def client():
     """One embedded cluster for a module's calls."""
-    with Place().connect() as embedded:
+    with ClusterChoice().connect() as embedded:
         yield embedded
 
 

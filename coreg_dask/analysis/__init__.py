@@ -1,1 +1,1 @@
-"""The steps of an analysis, the calls that take them one at a time, and their results."""
+"""From a user's options to an analysis: checking them, taking the steps in order, and the calls that take one step."""

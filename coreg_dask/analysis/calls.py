@@ -1,171 +1,345 @@
-"""The calls that take one step each and keep its result in memory. `run` takes them all, and stores them.
+"""The calls that take one step each and keep its record in memory. `run` takes them all, and stores them."""
 
-Each takes the `DesignOptions`, and `client`: a Dask client, a cluster or a scheduler's address. Without one, the
-active client is used, or else an embedded cluster.
-"""
+from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 
 from coreg_dask.analysis.execution import Execution
-from coreg_dask.analysis.permutations import PermutationTest
-from coreg_dask.analysis.regions import find_blocks
-from coreg_dask.analysis.settings import DesignOptions, Settings, find_view
-from coreg_dask.analysis.stability import Stability, StabilityPath
-from coreg_dask.analysis.steps import Steps
-from coreg_dask.analysis.tuning import Nested, Tuning
-from coreg_dask.cluster.clients import Place
+from coreg_dask.analysis.options import prepare, settings_among, untuned
+from coreg_dask.analysis.pipeline import begin
+from coreg_dask.cluster.clients import Cluster, ClusterChoice
+from coreg_dask.cluster.preflight import check_cluster
+from coreg_dask.cluster.task_data import TaskData
 from coreg_dask.design.cohort import Cohort
-from coreg_dask.errors import InputError
+from coreg_dask.errors import AnalysisWarning, InputError
+from coreg_dask.models.base import Model, Point
 from coreg_dask.readers.region_sets import RegionSet
-from coreg_dask.solvers.recipe import Point, check_count
+from coreg_dask.settings import Settings, check_count
+from coreg_dask.steps.ld_blocks import find_blocks
+from coreg_dask.steps.nested import Nested, nest
+from coreg_dask.steps.path import StabilityPath, around, trace_path
+from coreg_dask.steps.permutations import PermutationTest, check_exchangeable, permute
+from coreg_dask.steps.setup import Context, find_view
+from coreg_dask.steps.stability import Stability, refit
+from coreg_dask.steps.tuning import Grid, Tuning, tune
 from coreg_dask.store.study import Study
 
-_ONLY_FOR_RUNS = {
-    "threshold": "stability(...).selected(threshold=...)",
-    "max_false": "stability(...).selected(max_false=...)",
-    "nested": "`nested_cross_validate`",
-    "path": "`stability_path`",
-}
+if TYPE_CHECKING:
+    from coreg_dask.estimators.base import MultiView
 
+    AnyModel = str | Model | MultiView
 
-@contextmanager
-def _execution(study: Study, keep: np.ndarray, views: list[str], client: Any, progress: bool) -> Iterator[Execution]:
-    place = Place(client)
-    with place.connect() as connected:
-        execution = Execution(connected, study, keep, progress=progress)
-        try:
-            if place.existing:
-                execution.check(views)
-            yield execution
-        finally:
-            if not place.existing:  # A cluster that stays keeps the views a little longer, for the next call.
-                execution.release()
-
-
-@contextmanager
-def _steps(model: Any, study: Study, client: Any, progress: bool, **options: Any) -> Iterator[Steps]:
-    if unused := [name for name in _ONLY_FOR_RUNS if options.get(name)]:
-        raise InputError(f"This call would ignore {unused[0]}. Give it to `run`, or use {_ONLY_FOR_RUNS[unused[0]]}.")
-    settings, cohort = Settings.of(study, model, **options)
-    with _execution(study, cohort.keep, settings.views, client, progress) as execution:
-        yield Steps(settings, cohort, study.meta, execution)
+Penalty = float | tuple[float, ...]
+Penalties = Penalty | Sequence[Penalty] | np.ndarray
+_Record = TypeVar("_Record", bound=Tuning | Nested | Stability | StabilityPath | PermutationTest)
 
 
 def cross_validate(
-    model: Any,
+    model: AnyModel,
     study: Study,
     *,
     gamma: float | Sequence[float] | None = None,
-    lam: Any = None,
-    folds: int = 10,
-    client: Any = None,
+    lam: Penalties | None = None,
+    folds: int = Settings.folds,
+    outcome: str | None = Settings.outcome,
+    positive: str | float | None = Settings.positive,
+    covariates: str | Sequence[str] = Settings.covariates,
+    categorical: str | Sequence[str] = Settings.categorical,
+    genotype_pcs: int = Settings.genotype_pcs,
+    groups: str | None = Settings.groups,
+    views: str | Sequence[str] = Settings.views,
+    seed: int = Settings.seed,
+    client: Cluster | None = None,
     progress: bool = True,
-    **design: Unpack[DesignOptions],
 ) -> Tuning:
     """Score a model on held-out subjects over a grid, and choose a point.
 
-    `gamma` and `lam` are lists of values to try; a value of lam may be a tuple with one number for each view. Where
-    one is not given, the model's own value is kept, and if that is None the default grid is searched.
+    Parameters
+    ----------
+    model : estimator, Model or str
+        Such as `MTCoReg()`, or a model's name as `run` takes it.
+    study : Study
+        The views and phenotypes.
+    gamma, lam : float or list, optional
+        The values to try. A value of lam may be a tuple with a penalty for each view. Where one is not given, the
+        estimator's own value is kept, and if that is None the default grid is searched.
+    folds : int
+        The folds of cross-validation.
+    outcome : str, optional
+        The phenotype to predict. CCA needs none.
+    positive, covariates, categorical, genotype_pcs, groups, views, seed, client, progress
+        Who and what is analysed, and where. `run` describes each.
+
+    Returns
+    -------
+    Tuning
     """
-    with _steps(model, study, client, progress, gamma=gamma, lam=lam, folds=folds, **design) as steps:
-        return steps.tuning
+    return _take(tune, study, settings_among(locals()), client, progress)
 
 
 def nested_cross_validate(
-    model: Any,
+    model: AnyModel,
     study: Study,
     *,
     gamma: float | Sequence[float] | None = None,
-    lam: Any = None,
-    folds: int = 10,
-    client: Any = None,
+    lam: Penalties | None = None,
+    folds: int = Settings.folds,
+    outcome: str | None = Settings.outcome,
+    positive: str | float | None = Settings.positive,
+    covariates: str | Sequence[str] = Settings.covariates,
+    categorical: str | Sequence[str] = Settings.categorical,
+    genotype_pcs: int = Settings.genotype_pcs,
+    groups: str | None = Settings.groups,
+    views: str | Sequence[str] = Settings.views,
+    seed: int = Settings.seed,
+    client: Cluster | None = None,
     progress: bool = True,
-    **design: Unpack[DesignOptions],
 ) -> Nested:
-    """Score `cross_validate` as a whole, by repeating it inside each outer fold, and classify on its features."""
-    gamma, lam = _searched(model, gamma, lam)
-    with _steps(_untuned(model), study, client, progress, gamma=gamma, lam=lam, folds=folds, **design) as steps:
-        return steps.nested
+    """Score `cross_validate` as a whole, by repeating it inside each outer fold, and classify on its features.
+
+    A `best_model` is tuned again over the grid that it was chosen from.
+
+    Parameters
+    ----------
+    model : estimator, Model or str
+        Such as `MTCoReg()`, or a model's name as `run` takes it.
+    study : Study
+        The views and phenotypes.
+    gamma, lam : float or list, optional
+        The values to try. A value of lam may be a tuple with a penalty for each view. Where one is not given, the
+        estimator's own value is kept, and if that is None the default grid is searched.
+    folds : int
+        The folds of cross-validation.
+    outcome : str, optional
+        The phenotype to predict. CCA needs none.
+    positive, covariates, categorical, genotype_pcs, groups, views, seed, client, progress
+        Who and what is analysed, and where. `run` describes each.
+
+    Returns
+    -------
+    Nested
+    """
+    return _take(nest, study, untuned(settings_among(locals())), client, progress)
 
 
 def stability(
-    model: Any,
+    model: AnyModel,
     study: Study,
     *,
-    resamples: int = 100,
-    scheme: str = "bootstrap",
-    client: Any = None,
+    gamma: float | None = None,
+    lam: Penalty | None = None,
+    resamples: int = Settings.resamples,
+    scheme: Literal["bootstrap", "pairs"] = Settings.scheme,
+    outcome: str | None = Settings.outcome,
+    positive: str | float | None = Settings.positive,
+    covariates: str | Sequence[str] = Settings.covariates,
+    categorical: str | Sequence[str] = Settings.categorical,
+    genotype_pcs: int = Settings.genotype_pcs,
+    groups: str | None = Settings.groups,
+    views: str | Sequence[str] = Settings.views,
+    seed: int = Settings.seed,
+    client: Cluster | None = None,
     progress: bool = True,
-    **design: Unpack[DesignOptions],
 ) -> Stability:
-    """Refit a model on "bootstrap" draws or on complementary "pairs" of half-samples, and count its selections."""
-    with _steps(model, study, client, progress, tune=False, resamples=resamples, scheme=scheme, **design) as steps:
-        if steps.settings.point is None:
-            raise InputError("`stability` takes one gamma and one lam. Choose them with `cross_validate`.")
-        return steps.stability
+    """Refit a model on resamples, and count how often it selects each feature.
+
+    Nothing is tuned. To read the frequencies at a threshold or an error bound, use the record's `selected`.
+
+    Parameters
+    ----------
+    model : estimator, Model or str
+        Such as `MTCoReg()`, or a model's name as `run` takes it.
+    study : Study
+        The views and phenotypes.
+    gamma, lam : float, optional
+        One value of each, in place of the estimator's own or the model's default.
+    resamples : int
+        The number of refits.
+    scheme : {"bootstrap", "pairs"}
+        Draw subjects with replacement, or in complementary halves, which a bound on false selections needs.
+    outcome : str, optional
+        The phenotype to predict. CCA needs none.
+    positive, covariates, categorical, genotype_pcs, groups, views, seed, client, progress
+        Who and what is analysed, and where. `run` describes each.
+
+    Returns
+    -------
+    Stability
+    """
+    return _take(_refit_at_given_point, study, settings_among(locals()), client, progress, tune=False)
 
 
 def stability_path(
-    model: Any,
+    model: AnyModel,
     study: Study,
     *,
-    lam: Any = None,
-    resamples: int = 100,
-    scheme: str = "bootstrap",
-    client: Any = None,
+    gamma: float | None = None,
+    lam: Penalties | None = None,
+    resamples: int = Settings.resamples,
+    scheme: Literal["bootstrap", "pairs"] = Settings.scheme,
+    outcome: str | None = Settings.outcome,
+    positive: str | float | None = Settings.positive,
+    covariates: str | Sequence[str] = Settings.covariates,
+    categorical: str | Sequence[str] = Settings.categorical,
+    genotype_pcs: int = Settings.genotype_pcs,
+    groups: str | None = Settings.groups,
+    views: str | Sequence[str] = Settings.views,
+    seed: int = Settings.seed,
+    client: Cluster | None = None,
     progress: bool = True,
-    **design: Unpack[DesignOptions],
 ) -> StabilityPath:
-    """`stability` at each of a list of `lam`, by default from twice the model's own to half of it."""
-    options = {"tune": False, "lam": lam, "resamples": resamples, "scheme": scheme}
-    with _steps(model, study, client, progress, **options, **design) as steps:
-        if len(steps.settings.gamma) > 1:
+    """Count selections as `stability` does, at several values of lam on the same resamples.
+
+    Parameters
+    ----------
+    model : estimator, Model or str
+        Such as `MTCoReg()`, or a model's name as `run` takes it.
+    study : Study
+        The views and phenotypes.
+    gamma : float, optional
+        One value, in place of the estimator's own or the model's default.
+    lam : list, optional
+        The penalties. By default they run from twice the estimator's own to half of it.
+    resamples : int
+        The number of refits.
+    scheme : {"bootstrap", "pairs"}
+        Draw subjects with replacement, or in complementary halves, which a bound on false selections needs.
+    outcome : str, optional
+        The phenotype to predict. CCA needs none.
+    positive, covariates, categorical, genotype_pcs, groups, views, seed, client, progress
+        Who and what is analysed, and where. `run` describes each.
+
+    Returns
+    -------
+    StabilityPath
+    """
+    options = settings_among(locals())
+
+    def step(context: Context) -> StabilityPath:
+        grid = Grid.of(context.model, context.settings)
+        if len(grid.gammas) > 1:
             raise InputError("`stability_path` takes one gamma. Choose it with `cross_validate`.")
-        points = [Point(steps.settings.gamma[0], tuple(each)) for each in steps.settings.lam or ()]
-        return steps.path(None if lam is None else points)
+        points = [Point(grid.gammas[0], tuple(each)) for each in grid.lams or ()]
+        return trace_path(context, around(points[0]) if lam is None else points)
+
+    return _take(step, study, options, client, progress, tune=False)
 
 
 def permutation_test(
-    model: Any,
+    model: AnyModel,
     study: Study,
     *,
     permutations: int = 999,
     gamma: float | Sequence[float] | None = None,
-    lam: Any = None,
-    folds: int = 10,
-    client: Any = None,
+    lam: Penalties | None = None,
+    folds: int = Settings.folds,
+    outcome: str | None = Settings.outcome,
+    positive: str | float | None = Settings.positive,
+    covariates: str | Sequence[str] = Settings.covariates,
+    categorical: str | Sequence[str] = Settings.categorical,
+    genotype_pcs: int = Settings.genotype_pcs,
+    groups: str | None = Settings.groups,
+    views: str | Sequence[str] = Settings.views,
+    seed: int = Settings.seed,
+    client: Cluster | None = None,
     progress: bool = True,
-    **design: Unpack[DesignOptions],
 ) -> PermutationTest:
     """Test whether the views predict the outcome beyond the covariates or, for CCA, whether they are associated.
 
-    Each permutation costs a whole `cross_validate`. A `best_model` is tested over the grid that it was chosen from.
+    A `best_model` is tested over the grid that it was chosen from.
+
+    Parameters
+    ----------
+    model : estimator, Model or str
+        Such as `MTCoReg()`, or a model's name as `run` takes it.
+    study : Study
+        The views and phenotypes.
+    permutations : int
+        How many to draw. Each costs a whole `cross_validate`.
+    gamma, lam : float or list, optional
+        The values to try. A value of lam may be a tuple with a penalty for each view. Where one is not given, the
+        estimator's own value is kept, and if that is None the default grid is searched.
+    folds : int
+        The folds of cross-validation.
+    outcome : str, optional
+        The phenotype to predict. CCA needs none.
+    positive, covariates, categorical, genotype_pcs, groups, views, seed, client, progress
+        Who and what is analysed, and where. `run` describes each.
+
+    Returns
+    -------
+    PermutationTest
     """
+    options = untuned(settings_among(locals()))
     check_count("permutations", permutations, 1)
-    gamma, lam = _searched(model, gamma, lam)
-    options = {"gamma": gamma, "lam": lam, "folds": folds, "permutations": permutations}
-    with _steps(_untuned(model), study, client, progress, **options, **design) as steps:
-        return steps.permutation_test
+    return _take(permute, study, options, client, progress)
 
 
-def ld_blocks(study: Study, view: str, *, client: Any = None) -> RegionSet:
-    """Find the runs of neighbouring, correlated SNPs in a view of genotypes, for `Stability.regions`."""
+def ld_blocks(study: Study, view: str, *, client: Cluster | None = None) -> RegionSet:
+    """Find the runs of neighbouring, correlated SNPs in a view of genotypes, for `Stability.regions`.
+
+    Parameters
+    ----------
+    study : Study
+        The study. All its subjects are used.
+    view : str
+        The name of a view of genotypes.
+    client : Client, cluster or str, optional
+        As for `run`.
+
+    Returns
+    -------
+    RegionSet
+    """
     if study.meta[view := find_view(study.meta, view)].kind != "genotypes":
         raise InputError(f"LD blocks are for genotypes, and view {view!r} is of kind {study.meta[view].kind}.")
-    cohort = Cohort.of(study.samples)
+    cohort = Cohort.of(study.phenotypes(), Settings())
     with _execution(study, cohort.keep, [view], client, False) as execution:
-        return find_blocks(execution([view]), cohort.design, view, study.meta[view].features)
+        return find_blocks(execution([view], cohort.keep), cohort.design, view, study.meta[view].features)
 
 
-def _searched(model: Any, gamma: Any, lam: Any) -> tuple[Any, Any]:
-    grid = getattr(model, "tuned_over_", {})
-    return grid.get("gamma") if gamma is None else gamma, grid.get("lam") if lam is None else lam
+def _refit_at_given_point(context: Context) -> Stability:
+    if (point := Grid.of(context.model, context.settings).only_point) is None:
+        raise InputError("`stability` takes one gamma and one lam. Choose them with `cross_validate`.")
+    return refit(context, point)
 
 
-def _untuned(model: Any) -> Any:
-    """A point that was chosen on these subjects would flatter any score on them."""
-    return type(model)(**model.get_params() | {"lam": None}) if hasattr(model, "tuned_over_") else model
+def _take(
+    step: Callable[[Context], _Record],
+    study: Study,
+    options: Mapping[str, Any],
+    client: Any,
+    progress: bool,
+    *,
+    tune: bool = True,
+) -> _Record:
+    """Take one step, and warn of all that a run would."""
+    setup, model = prepare(study, options, tune=tune)
+    if setup.settings.permutations:
+        check_exchangeable(Grid.of(model, setup.settings), setup.cohort)
+    with _execution(study, setup.cohort.keep, setup.settings.views, client, progress) as execution:
+        record = step(begin(setup, model, execution)[0])
+    for text in (*setup.warnings(), *record.warnings):
+        warnings.warn(text, AnalysisWarning, stacklevel=3)
+    return record
+
+
+@contextmanager
+def _execution(
+    study: Study, keep: np.ndarray, views: Sequence[str], client: Any, progress: bool
+) -> Iterator[Execution]:
+    cluster = ClusterChoice(client)
+    with cluster.connect() as connected:
+        execution = Execution(connected, study, progress=progress)
+        try:
+            if cluster.existing:
+                check_cluster(connected, TaskData.of(study, views, keep))
+            yield execution
+        finally:
+            if not cluster.existing:  # A cluster that stays keeps the views a little longer, for the next call.
+                execution.release()

@@ -1,4 +1,4 @@
-"""Executes jobs on a cluster, with a progress bar, and for a run commits each batch as it arrives."""
+"""Executes jobs on a cluster, with a progress bar, and for a run keeps each batch as it arrives."""
 
 import sys
 from collections.abc import Sequence
@@ -8,62 +8,54 @@ from typing import Any
 
 import numpy as np
 
+import coreg_dask
 from coreg_dask.cluster.fanout import Fanout
-from coreg_dask.cluster.preflight import check_cluster
-from coreg_dask.cluster.supply import Supply
+from coreg_dask.cluster.task_data import TaskData
 from coreg_dask.progress import progress_bar
 from coreg_dask.resampling.design import Design
 from coreg_dask.resampling.jobs import Arrays, Execute, Job, batches, join
-from coreg_dask.store.run import RunStore, read_batch
+from coreg_dask.store.checkpoints import Checkpoints
 from coreg_dask.store.run_owner import Owner
 from coreg_dask.store.study import Study
 
 
 class Execution:
-    def __init__(
-        self,
-        client: Any,
-        study: Study,
-        keep: np.ndarray,
-        *,
-        progress: bool,
-        store: RunStore | None = None,
-        owner: Owner | None = None,
-    ) -> None:
-        self.client, self.study, self.keep = client, study, keep
-        self.progress, self.store, self.owner = progress, store, owner
-        self._fanouts: list[Fanout] = []
+    def __init__(self, client: Any, study: Study, *, progress: bool, owner: Owner | None = None) -> None:
+        """With the `owner` of a run, batches are kept in its store, and those that are there are not repeated."""
+        self.client, self.study, self.progress, self.owner = client, study, progress, owner
+        self._fanouts: dict[tuple[str, ...], Fanout] = {}
 
-    def __call__(self, views: Sequence[str]) -> Execute:
-        supply = Supply.of(self.study, views, self.keep)
-        self._fanouts.append(Fanout(self.client, supply, self.owner.check if self.owner else lambda: None))
-        return partial(self._execute, self._fanouts[-1])
-
-    def check(self, views: Sequence[str]) -> None:
-        check_cluster(self.client, Supply.of(self.study, views, self.keep))
+    def __call__(self, views: Sequence[str], keep: np.ndarray) -> Execute:
+        data = TaskData.of(self.study, views, keep)
+        watch = self.owner.check if self.owner else lambda: None
+        return partial(
+            self._execute, self._fanouts.setdefault(tuple(data.keys), Fanout(self.client, data, watch)), views
+        )
 
     def release(self) -> None:
-        for fanout in self._fanouts:
+        for fanout in self._fanouts.values():
             fanout.release()
 
-    def _execute(self, fanout: Fanout, stage: str, job: Job, design: Design) -> Arrays:
-        stored = self.store.finished(stage) if self.store else {}
-        plan = batches(job, stored)
-        parts = {items: read_batch(stored[items]) for items in plan if items in stored}
+    def _execute(self, fanout: Fanout, views: Sequence[str], name: str, job: Job, design: Design) -> Arrays:
+        parts = {}
+        if owner := self.owner:
+            inputs = coreg_dask.__version__, self.study.fingerprint, views, fanout.data.keep, design, job
+            parts = (checkpoints := Checkpoints(owner.store, name, *inputs)).read()
+        plan = batches(job, parts)
         missing = [items for items in plan if items not in parts]
         show = self.progress and job.items > 1 and bool(missing)
         if self.progress and missing and not fanout.has_workers():
             print("The cluster has no workers. Waiting for one to join.", file=sys.stderr)
-        results = fanout.results(stage, job, design, missing)
-        with closing(results), progress_bar(f"{stage:<12}", job.items, show=show) as advance:
-            advance(done := sum(map(len, parts)))
-            if self.owner and missing:
-                self.owner.report(stage=stage, done=done, total=job.items)
+        results = fanout.results(name, job, design, missing)
+        with closing(results), progress_bar(f"{name:<12}", job.items, show=show) as advance:
+            advance(done := job.items - sum(map(len, missing)))
+            if owner and missing:
+                owner.report(stage=name, done=done, total=job.items)
             for items, arrays in results:
                 parts[items], done = arrays, done + len(items)
-                if self.store and self.owner:
-                    self.owner.check()
-                    self.store.commit(stage, items, arrays)
-                    self.owner.report(done=done)
+                if owner:
+                    owner.check()
+                    checkpoints.write(items, arrays)
+                    owner.report(done=done)
                 advance(len(items))
         return join(parts[items] for items in plan)

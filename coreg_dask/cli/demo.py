@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from coreg_dask.cli.runs import say
+from coreg_dask.cli.options import option, say
 
 if TYPE_CHECKING:
     from coreg_dask.simulation import Simulation
     from coreg_dask.store.study import Study
 
-_SIZE = {"subjects": 400, "voxels": 20_000, "snps": 20_000}
+_SUBJECTS, _VOXELS, _SNPS = 400, 20_000, 20_000
 _SEED = 1
 _ABOUT = """Made by `coreg-dask demo`. All of it is simulated, and can be deleted.
 
@@ -26,7 +26,7 @@ results/     the analysis; start with report.html
 
 
 @click.command()
-@click.option("--output", "-o", metavar="DIR", default="coreg-demo", show_default=True, help="The demo's folder.")
+@option("--output", "-o", metavar="DIR", default="coreg-demo", show_default=True, help="The demo's folder.")
 def demo(output: str) -> None:
     """Simulate brain maps, genotypes and a phenotype, analyse them, and show what was found.
 
@@ -35,8 +35,8 @@ def demo(output: str) -> None:
     import coreg_dask as cd
 
     folder = _claim(output)
-    click.echo("Simulating {subjects} subjects with {voxels:,} voxels and {snps:,} SNPs.".format(**_SIZE))
-    truth = cd.simulate(**_SIZE, seed=_SEED, planted=(5, 3), loading=0.6, heritability=0.8)
+    click.echo(f"Simulating {_SUBJECTS} subjects with {_VOXELS:,} voxels and {_SNPS:,} SNPs.")
+    truth = cd.simulate(_SUBJECTS, _VOXELS, _SNPS, seed=_SEED, planted=(5, 3), loading=0.6, heritability=0.8)
     study, results = _study(truth, folder), folder / "results"
     result = cd.run(study, results, outcome="score", covariates=["age", "site"])
     say(f"\n{result}\n\nAgainst what was planted:")

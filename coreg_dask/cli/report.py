@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from coreg_dask.cli.runs import region_options, rule_options, say
+from coreg_dask.cli.options import say
+from coreg_dask.cli.runs import region_options, rule_options
 
 
 @click.command()

@@ -8,26 +8,29 @@ from typing import Any
 from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
 from distributed import Client, default_client
+from distributed.deploy import Cluster as DaskCluster
 
 from coreg_dask.cluster.embedded import embedded_cluster
 from coreg_dask.errors import InputError, RunError
-from coreg_dask.solvers.recipe import check_count
+from coreg_dask.settings import check_count
+
+Cluster = Client | DaskCluster | str
+"""A client, a cluster object, or a scheduler's address."""
 
 _LEAST_MEMORY = 450e6
 
 
 @dataclass(frozen=True)
-class Place:
+class ClusterChoice:
     """Where work is to run: on a given cluster, on so many local processes, or by default on the active client."""
 
     client: Any = None
-    """A client, a cluster object, or a scheduler's address."""
     workers: int | None = None
     memory_limit: str | int | None = None
 
     def __post_init__(self) -> None:
         if self.client is not None and (self.workers, self.memory_limit) != (None, None):
-            raise InputError("--workers and --memory-limit size an embedded cluster. Leave them out with a scheduler.")
+            raise InputError("`workers` and `memory_limit` size an embedded cluster. Leave them out with `client`.")
         if self.workers is not None:
             check_count("workers", self.workers, 1, 8 * CPU_COUNT)
         if self.memory_limit is not None and _bytes(self.memory_limit) < _LEAST_MEMORY:

@@ -11,8 +11,8 @@ from typing import Any
 from distributed import Client, Future, KilledWorker
 
 import coreg_dask
-from coreg_dask.cluster import shelf
-from coreg_dask.cluster.supply import Supply
+from coreg_dask.cluster import view_cache
+from coreg_dask.cluster.task_data import TaskData
 from coreg_dask.cluster.tasks import work
 from coreg_dask.errors import Cancelled, CoregError, Interrupted, RunError
 from coreg_dask.resampling.design import Design
@@ -34,9 +34,9 @@ async def _fetch(future: Future, finished: queue.SimpleQueue[_Outcome]) -> None:
 
 
 class Fanout:
-    def __init__(self, client: Client, supply: Supply, watch: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, client: Client, data: TaskData, watch: Callable[[], None] = lambda: None) -> None:
         """`watch` is called while waiting, and may raise to stop the work."""
-        self.client, self.supply, self.watch = client, supply, watch
+        self.client, self.data, self.watch = client, data, watch
         self._sent: dict[str, Future] = {}
 
     def has_workers(self) -> bool:
@@ -55,7 +55,7 @@ class Fanout:
 
         def submit(items: range, worker: str | None = None) -> None:
             placing = {"sent": self._send(worker), "workers": [worker], "allow_other_workers": True} if worker else {}
-            arguments = coreg_dask.__version__, self.supply, job, design, items
+            arguments = coreg_dask.__version__, self.data, job, design, items
             self._require_connection()
             priority = -(items.start // job.batch)  # so that a short job does not wait for the end of a long one
             future = self.client.submit(work, *arguments, key=(group, uuid.uuid4().hex), priority=priority, **placing)
@@ -88,7 +88,7 @@ class Fanout:
         """Free the workers' memory now. It would be freed in any case once the views had lain idle."""
         if self.client.status == "running":
             with suppress(OSError, RuntimeError, CancelledError):
-                self.client.run(shelf.release, self.supply.keys, on_error="ignore")
+                self.client.run(view_cache.release, self.data.keys, on_error="ignore")
 
     def _next(self, finished: queue.SimpleQueue[_Outcome]) -> _Outcome:
         while True:
@@ -101,7 +101,7 @@ class Fanout:
         if worker not in self._sent:
             try:
                 (self._sent[worker],) = self.client.scatter(
-                    [self.supply.sources()], workers=[worker], hash=False, timeout=2
+                    [self.data.sources()], workers=[worker], hash=False, timeout=2
                 )
             except (OSError, KeyError):  # That worker has gone, and whichever takes the task will ask for itself.
                 return None

@@ -10,13 +10,13 @@ from typing import Any
 from distributed import Client
 
 import coreg_dask
-from coreg_dask.cluster.supply import Supply
+from coreg_dask.cluster.task_data import TaskData
 from coreg_dask.errors import RunError, StoreError
 from coreg_dask.store.addresses import exists
 from coreg_dask.store.files import remove_file, write_file
 
 
-def check_cluster(client: Client, supply: Supply) -> None:
+def check_cluster(client: Client, data: TaskData) -> None:
     def version() -> Any:  # A nested function is sent whole, so it also runs where the package is absent.
         try:
             return importlib.import_module("coreg_dask").__version__
@@ -31,7 +31,7 @@ def check_cluster(client: Client, supply: Supply) -> None:
                 f"{party} has {f'coreg-dask {found}' if found else 'no coreg-dask'}, and this client has version "
                 f"{coreg_dask.__version__}. Install the same version on the scheduler and every worker."
             )
-    _check_workers(client, supply.check)
+    _check_workers(client, data.check)
 
 
 def check_output(client: Client, store: str) -> None:

@@ -12,20 +12,20 @@ from distributed.system import MEMORY_LIMIT
 from threadpoolctl import ThreadpoolController
 
 import coreg_dask
-from coreg_dask.cluster import shelf
-from coreg_dask.cluster.supply import Supply
+from coreg_dask.cluster import view_cache
+from coreg_dask.cluster.task_data import TaskData
 from coreg_dask.errors import Cancelled, RunError
 from coreg_dask.resampling.design import Design
-from coreg_dask.resampling.jobs import Arrays, Bench, Job
+from coreg_dask.resampling.jobs import Arrays, Job, Workspace
 from coreg_dask.store.source import ViewSource
 
 _USABLE = 0.7  # of a worker's limit: Dask warns above this, and pauses the worker at 0.8
-_LIBRARIES = 260e6  # what a worker takes with nothing on its shelf
+_LIBRARIES = 260e6  # what a worker takes with nothing in its cache
 _LEAST_BUDGET = 16e6
 
 
 def work(
-    version: str, supply: Supply, job: Job, design: Design, items: range, sent: Sequence[ViewSource] | None = None
+    version: str, data: TaskData, job: Job, design: Design, items: range, sent: Sequence[ViewSource] | None = None
 ) -> Arrays | str:
     """Return the batch's results; or this worker's address, if it first has to be sent an in-memory study."""
     worker = get_worker()
@@ -34,26 +34,26 @@ def work(
     task = worker.state.tasks.get(worker.get_current_task())
     limit = worker.memory_manager.memory_limit
     free = min(MEMORY_LIMIT - psutil.Process().memory_info().rss, psutil.virtual_memory().available) if not limit else 0
-    room = shelf.Room(
-        _USABLE * limit - _LIBRARIES if limit else _USABLE * (free + shelf.resident()), worker.local_directory
+    allowance = view_cache.Allowance(
+        _USABLE * limit - _LIBRARIES if limit else _USABLE * (free + view_cache.resident()), worker.local_directory
     )
 
-    def pause() -> None:
+    def check_cancelled() -> None:
         if task is None or task.state == "cancelled" or is_leaving(worker):
             raise Cancelled("The task is no longer wanted.")
 
-    pause()
+    check_cancelled()
     with ExitStack() as stack:
         stack.enter_context(_one_blas_thread())
-        if not shelf.holds(supply.keys):
-            supply.check()
+        if not view_cache.holds(data.keys):
+            data.check()
         try:
-            pairs = zip(supply.keys, sent or supply.sources(), strict=True)
-            views = [stack.enter_context(shelf.lease(key, source, supply.keep, room)) for key, source in pairs]
-        except shelf.NotHeld:
+            pairs = zip(data.keys, sent or data.sources(), strict=True)
+            views = [stack.enter_context(view_cache.lease(key, source, data.keep, allowance)) for key, source in pairs]
+        except view_cache.NotHeld:
             return worker.address
-        budget = max(_LEAST_BUDGET, 0.6 * (room.memory - shelf.resident()) / worker.state.nthreads)
-        return job.run(Bench(views, budget, pause, room.storage), design, items)
+        budget = max(_LEAST_BUDGET, 0.6 * (allowance.memory - view_cache.resident()) / worker.state.nthreads)
+        return job.run(Workspace(views, budget, check_cancelled, allowance.storage), design, items)
 
 
 def is_leaving(worker: Worker) -> bool:

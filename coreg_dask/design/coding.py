@@ -33,7 +33,7 @@ class Covariate:
             return cls(name)
         levels = _levels(column)
         if not categorical:
-            remedy = f"--categorical {name}, or for an estimator pandas' category type"
+            remedy = f"`categorical={name!r}`, or for an estimator pandas' category type"
             refuse_stray_word(column, f" If the values are categories, say so with {remedy}.")
             _refuse_spellings(name, levels, f"or keep them apart with {remedy}")
             if len(levels) > 2 and 2 * sum(bool(_DATE.match(level)) for level in levels) > len(levels):
@@ -45,7 +45,7 @@ class Covariate:
             raise InputError(
                 f"The covariate {name!r} has {len(levels):,} levels among {len(column):,} subjects, such as "
                 f"{levels[0]!r} and {levels[-1]!r}. A category may have {MOST_LEVELS} levels, and half as many as "
-                "there are subjects. Give dates and measurements as numbers, and families as --groups."
+                "there are subjects. Give dates and measurements as numbers, and families as `groups`."
             )
         return cls(name, levels)
 
@@ -79,7 +79,7 @@ class Outcome:
         if positive is None and len(levels) > 2:
             raise InputError(
                 f"The outcome {name!r} is text with {len(levels):,} levels ({some(levels)}). Name one with "
-                "--positive, to set it against the rest."
+                "`positive`, to set it against the rest."
             )
         chosen = _affected(levels) if positive is None else _find_level(name, levels, positive)
         return cls(name, chosen, [level for level in levels if level != chosen])
@@ -152,7 +152,7 @@ def refuse_stray_word(column: pd.Series, remedy: str = "") -> None:
     if measured and not numeric.all():
         raise InputError(
             f"{_cell(column, int(numeric.argmin()))}, among {numeric.sum():,} numbers. Correct the cell or leave it "
-            f"empty, and load the table again with `coreg-dask replace-phenotypes`.{remedy}"
+            f"empty, and load the table again with `replace_phenotypes`.{remedy}"
         )
 
 

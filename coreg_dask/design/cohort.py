@@ -1,7 +1,7 @@
 """Who takes part in an analysis, and with which outcome, covariates and family."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
@@ -10,15 +10,16 @@ from coreg_dask.design.coding import Covariate, Outcome, encode_covariates, is_u
 from coreg_dask.errors import InputError
 from coreg_dask.readers.tables import find_column
 from coreg_dask.resampling.design import Design
+from coreg_dask.settings import Settings
 
 _FEWEST = 4  # subjects beyond the covariates' count, and families
 
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
-    everyone: pd.Index
+    everyone: Annotated[np.ndarray, "study_subject"]
     """The study's subjects."""
-    keep: np.ndarray
+    keep: Annotated[np.ndarray, "subject"]
     """The positions among them of those who are used."""
     dropped: pd.DataFrame
     """The `subject` and `reason` of the others."""
@@ -31,33 +32,22 @@ class Cohort:
 
     @property
     def subjects(self) -> pd.Index:
-        return self.everyone[self.keep]
+        return pd.Index(self.everyone[self.keep], name="subject")
 
     @classmethod
-    def of(
-        cls,
-        samples: pd.DataFrame,
-        *,
-        outcome: str | None = None,
-        positive: object = None,
-        covariates: Sequence[str] = (),
-        categorical: Sequence[str] = (),
-        groups: str | None = None,
-        seed: int = 0,
-        genotype_pcs: int = 0,
-    ) -> "Cohort":
+    def of(cls, samples: pd.DataFrame, settings: Settings) -> "Cohort":
         """Drop the subjects who lack a value that is needed, and code the others' values."""
 
         def find(name: str) -> str:
             return find_column(samples, name, "the study's phenotypes")
 
-        outcome, groups = (None if name is None else find(name) for name in (outcome, groups))
-        declared = [find(name) for name in categorical]
-        names = list(dict.fromkeys([*map(find, covariates), *declared]))
+        outcome, groups = (None if name is None else find(name) for name in (settings.outcome, settings.groups))
+        declared, positive = [find(name) for name in settings.categorical], settings.positive
+        names = list(dict.fromkeys([*map(find, settings.covariates), *declared]))
         if outcome in names:
             raise InputError(f"{outcome!r} is both the outcome and a covariate, which leaves nothing to predict.")
         if positive is not None and not outcome:
-            raise InputError("--positive names a level of the outcome, and no --outcome was given.")
+            raise InputError("`positive` names a level of the outcome, and no `outcome` was given.")
         gaps = samples[list(dict.fromkeys(name for name in (outcome, *names, groups) if name))].isna()
         if outcome:
             gaps[outcome] |= is_unknown(samples[outcome], positive)
@@ -74,13 +64,15 @@ class Cohort:
             encode_covariates(coding, table),
             _families(table[groups]) if groups else np.arange(len(table)),
             binary=coded is not None and coded.positive is not None,
-            seed=seed,
+            seed=settings.seed,
         )
-        _check(design, coded, genotype_pcs)
+        _check(design, coded, settings.genotype_pcs)
         measured = [coded.name] if coded and not design.binary else []
         measured += [each.name for each in coding if each.levels is None]
         codes = {name: code for name in measured if (code := missing_code(numbers(table[name])))}
-        return cls(samples.index, np.flatnonzero(~lacking), dropped, coded, coding, groups, design, codes)
+        return cls(
+            samples.index.to_numpy(object), np.flatnonzero(~lacking), dropped, coded, coding, groups, design, codes
+        )
 
 
 def _families(column: pd.Series) -> np.ndarray:
@@ -96,7 +88,7 @@ def _families(column: pd.Series) -> np.ndarray:
 def _check(design: Design, outcome: Outcome | None, genotype_pcs: int) -> None:
     rows = design.rows()
     if len(rows) - (columns := len(rows.basis) - 1 + genotype_pcs) < _FEWEST:
-        owners = "covariates and --genotype-pcs" if genotype_pcs else "covariates"
+        owners = "covariates and `genotype_pcs`" if genotype_pcs else "covariates"
         raise InputError(f"The {owners} take {columns} columns, which is too many for {len(rows)} subjects.")
     if outcome is None or design.outcome is None:
         return

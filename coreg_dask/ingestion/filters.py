@@ -41,13 +41,13 @@ class Filter:
 UNMASKED_IMAGES = Filter(max_missing=0.01, must_vary=True)
 
 
-class Verdict(NamedTuple):
+class Filtered(NamedTuple):
     kept: np.ndarray
     dropped: dict[str, int]
     dtype: np.dtype
 
 
-def judge(name: str, slabs: Iterable[np.ndarray], rule: Filter, *, genotypes: bool) -> Verdict:
+def apply_filter(name: str, slabs: Iterable[np.ndarray], rule: Filter, *, genotypes: bool) -> Filtered:
     """Apply a filter, and find the type that holds the view: genotypes are int8 unless a dosage is fractional."""
     kept, dtype = [], np.dtype(np.int8)
     dropped: Counter[str] = Counter()
@@ -64,7 +64,7 @@ def judge(name: str, slabs: Iterable[np.ndarray], rule: Filter, *, genotypes: bo
     if not any(passing.any() for passing in kept):
         counts = "; ".join(f"{count:,} dropped ({reason})" for reason, count in (+dropped).items())
         raise InputError(f"View {name!r} has no features left: {counts}.")
-    return Verdict(np.concatenate(kept), dict(+dropped), dtype)
+    return Filtered(np.concatenate(kept), dict(+dropped), dtype)
 
 
 def _check_dosages(name: str, slab: np.ndarray, start: int) -> None:

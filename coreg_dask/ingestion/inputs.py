@@ -49,7 +49,7 @@ def per_image_view(option: str, given: File | Mapping[str, File] | None, images:
         return {}
     files = given if isinstance(given, Mapping) else dict.fromkeys(images, given)
     if given and not images:
-        raise InputError(f"{option} goes with --images, and none were given.")
+        raise InputError(f"{option} goes with `images`, and none were given.")
     if unknown := files.keys() - images.keys():
         raise InputError(f"{option} names the view {min(unknown)!r}. The image views are {', '.join(images)}.")
     return {name: Path(file).expanduser() for name, file in files.items()}
@@ -65,7 +65,7 @@ def image_reader(
         subjects, paths = image_lists.from_column(phenotypes, text.removeprefix(_COLUMN))
     elif Path(text).expanduser().is_file():
         raise InputError(
-            f"{text} is a single file. If it holds every subject's map, list their IDs in a file and give --image-ids. "
+            f"{text} is a single file. If it holds every subject's map, list their IDs in a file and give `image_ids`. "
             "Otherwise give a quoted pattern, such as 'maps/{id}_con.nii.gz'."
         )
     else:

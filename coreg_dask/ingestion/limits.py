@@ -49,5 +49,5 @@ def check_room(streams: Mapping[str, Stream], subjects: int, scratch: Path) -> N
     if needed > free:
         raise InputError(
             f"Reading the views needs {format_bytes(needed)} of scratch space, and {scratch} has "
-            f"{format_bytes(free)} free. Give --scratch another folder, or --mask to read fewer voxels."
+            f"{format_bytes(free)} free. Give `scratch` another folder, or `mask` to read fewer voxels."
         )

@@ -65,7 +65,7 @@ def _link(phenotypes: Subjects, view: Subjects, ambiguous: set[str], mode: str |
         raise InputError(
             f"{phenotypes.origin} and {view.origin} have no IDs in common. The first has "
             f"{_examples(phenotypes, ambiguous)}, and the second has {_examples(view, ambiguous)}. Tables have a row "
-            "for each subject; if their IDs are in another column, give --id-column."
+            "for each subject; if their IDs are in another column, give `id_column`."
         )
     return link
 
@@ -92,8 +92,8 @@ def _loose_link(
         if mode is None:
             raise InputError(
                 f"IDs are spelled differently: {phenotypes.origin} has {alike[0]!r}, and {view.origin} has {key!r}. "
-                "Give --match-ids loose to ignore leading zeros, a 'sub-' prefix and letter case, "
-                "or --match-ids exact if these are different people."
+                "Give `match_ids='loose'` to ignore leading zeros, a 'sub-' prefix and letter case, "
+                "or `match_ids='exact'` if these are different people."
             )
         if len(candidates := sorted({ours[each] for each in alike})) > 1:
             raise phenotypes.repeated(key, *candidates)

@@ -36,9 +36,22 @@ def replace_phenotypes(
     decimal: str | None = None,
     encoding: str | None = None,
 ) -> Study:
-    """Replace all phenotypes of a stored study, without touching its views. The options are those of `ingest`.
+    """Replace all phenotypes of a stored study, without touching its views.
 
     The study keeps its subjects: those that the new table lacks get missing values, and its other rows are not used.
+
+    Parameters
+    ----------
+    study : path or URL
+        The stored study.
+    phenotypes : path
+        The new table.
+    id_column, match_ids, missing, decimal, encoding : optional
+        As for `ingest`.
+
+    Returns
+    -------
+    Study
     """
     require_local(phenotypes=phenotypes)
     address = resolve(study)

@@ -11,13 +11,13 @@ import pandas as pd
 
 from coreg_dask.errors import InputError
 from coreg_dask.ingestion import limits
-from coreg_dask.ingestion.filters import UNMASKED_IMAGES, Filter, Verdict, judge
+from coreg_dask.ingestion.filters import UNMASKED_IMAGES, Filter, Filtered, apply_filter
 from coreg_dask.ingestion.inputs import File, genotype_files, image_reader, per_image_view, require_local, require_named
 from coreg_dask.ingestion.matching import Match, match_subjects
 from coreg_dask.ingestion.phenotypes import sample_table, table_options
-from coreg_dask.ingestion.spool import Spool
+from coreg_dask.ingestion.scratch import ScratchView
 from coreg_dask.progress import progress_bar
-from coreg_dask.readers.block import Budget, Reader, Stream
+from coreg_dask.readers.block import Budget, Stream, ViewReader
 from coreg_dask.readers.genotypes import GenotypeReader
 from coreg_dask.readers.missing import as_calls_if_whole, lacking_most, with_nan
 from coreg_dask.readers.subject_tables import SubjectTable
@@ -56,21 +56,43 @@ def ingest(
 
     Parameters
     ----------
-    study : the path or URL of the new store
-    phenotypes : a table with a row for each subject, or a .fam, .psam or .sample file
-    images : for each view, a pattern such as "maps/{id}_con.nii.gz", "column:NAME" for a phenotype column of paths,
-        or one 4D file whose subjects `image_ids` lists
-    genotypes : for each view, a file, a pattern such as "chr{chr}.pgen", or a list of them
-    tables : for each view, a numeric table with a row for each subject
-    id_column : the phenotypes' ID column, and that of any other table that has it
-    match_ids : "loose" ignores leading zeros, a "sub-" prefix and letter case; "exact" takes such IDs for other people
-    mask : the points to keep. Without one, those that vary and are missing in at most 1% of subjects are kept.
-    resample_mask : accept a mask on another grid of the same space
-    maf, max_missing : drop variants with a lower minor allele frequency, or a higher share of missing calls
-    hard_calls : read the calls of files that hold dosages too
-    missing, decimal, encoding : further codes for a missing value, the decimal mark, and the encoding of text tables
-    memory, threads : how much memory the values being read may take, and how many threads read them
-    scratch : the folder for temporary files; by default the one that the study goes in
+    study : path or URL
+        The new store.
+    phenotypes : path
+        A table with a row for each subject, or a .fam, .psam or .sample file.
+    images : dict, optional
+        For each view, a pattern such as "maps/{id}_con.nii.gz", "column:NAME" for a phenotype column of paths, or one
+        4D file.
+    genotypes : dict, optional
+        For each view, a file, a pattern such as "chr{chr}.pgen", or a list of them.
+    tables : dict, optional
+        For each view, a numeric table with a row for each subject.
+    id_column : str, optional
+        The phenotypes' ID column, and that of any other table that has it.
+    match_ids : {"loose", "exact"}, optional
+        "loose" ignores leading zeros, a "sub-" prefix and letter case. "exact" takes such IDs for other people.
+    image_ids : path or dict, optional
+        The subjects of a 4D file, one on each line.
+    mask : path or dict, optional
+        The points to keep. Without one, those that vary and are missing in at most 1% of subjects are kept.
+    resample_mask : bool
+        Accept a mask on another grid of the same space.
+    maf, max_missing : float
+        Drop variants with a lower minor allele frequency, or a higher share of missing calls.
+    hard_calls : bool
+        Read the calls of files that hold dosages too.
+    missing, decimal, encoding : optional
+        Further codes for a missing value, the decimal mark, and the encoding of text tables.
+    memory, threads : optional
+        How much memory the values being read may take, and how many threads read them.
+    scratch : path, optional
+        The folder for temporary files. By default, the one that the study goes in.
+    progress : bool
+        Show progress bars.
+
+    Returns
+    -------
+    Study
     """
     address, budget = resolve(study), limits.budget(memory, threads)
     require_named(images=images, genotypes=genotypes, tables=tables)
@@ -81,13 +103,13 @@ def ingest(
     genotype_lists = {name: genotype_files(given) for name, given in genotypes.items()}
     require_vacant(address)
     require_writable(address)
-    masks, lists = per_image_view("--mask", mask, images), per_image_view("--image-ids", image_ids, images)
+    masks, lists = per_image_view("`mask`", mask, images), per_image_view("`image_ids`", image_ids, images)
     filters = dict.fromkeys(genotypes, _variant_filter(maf, max_missing, bool(genotypes)))
     filters |= dict.fromkeys(images.keys() - masks.keys(), UNMASKED_IMAGES)
 
     options = table_options(id_column, missing, decimal, encoding)
     table = SubjectTable(phenotypes, options, require_id=True)
-    readers: dict[str, Reader] = {}
+    readers: dict[str, ViewReader] = {}
     for name, source in images.items():
         readers[name] = image_reader(source, lists.get(name), masks.get(name), resample_mask, table, options)
     for name, files in genotype_lists.items():
@@ -104,12 +126,12 @@ def ingest(
 
 def _variant_filter(maf: float, max_missing: float, has_genotypes: bool) -> Filter:
     if not 0 <= maf <= 0.5:
-        raise InputError(f"--maf is a frequency between 0 and 0.5, such as 0.01; got {maf:g}.")
+        raise InputError(f"`maf` is a frequency between 0 and 0.5, such as 0.01; got {maf:g}.")
     if not 0 <= max_missing <= 1:
-        raise InputError(f"--max-missing is a share between 0 and 1, such as 0.05; got {max_missing:g}.")
+        raise InputError(f"`max_missing` is a share between 0 and 1, such as 0.05; got {max_missing:g}.")
     rule = Filter(max_missing, maf)
     if rule != Filter() and not has_genotypes:
-        raise InputError("--maf and --max-missing go with --genotypes, and none were given.")
+        raise InputError("`maf` and `max_missing` go with `genotypes`, and none were given.")
     return rule
 
 
@@ -136,56 +158,62 @@ def _build(
     samples, reasons = sample_table(table, match.phenotype_rows, match.ids), dict(match.reasons)
     limits.check_room(streams, len(samples), scratch)
     with ExitStack() as files:
-        spools = {}
+        views = {}
         for name, stream in streams.items():
             file = files.enter_context(tempfile.TemporaryFile(dir=scratch))
-            spools[name] = Spool(file, len(samples), budget.memory // _SLABS_IN_BUDGET)
-            _read(name, stream, spools[name], progress)
-            reasons |= lacking_reasons(name, samples.index[lacking_most(spools[name].slabs, len(samples))])
+            views[name] = ScratchView(file, len(samples), budget.memory // _SLABS_IN_BUDGET)
+            _read(name, stream, views[name], progress)
+            reasons |= lacking_reasons(name, samples.index[lacking_most(views[name].slabs, len(samples))])
         subjects = kept_subjects(samples.index, {key: reasons[key] for key in samples.index if key in reasons})
         notes = [note for stream in streams.values() for note in stream.notes]
         with new_study(address, samples[subjects], left_out_table(reasons), notes, table.notes) as writer:
             for name, stream in streams.items():
-                _write(writer, name, stream, spools[name], subjects, filters.get(name, Filter()), progress)
+                _write(writer, name, stream, views[name], subjects, filters.get(name, Filter()), progress)
 
 
-def _read(name: str, stream: Stream, spool: Spool, progress: bool) -> None:
+def _read(name: str, stream: Stream, view: ScratchView, progress: bool) -> None:
     """The bar counts features, or their equivalent where whole subjects come at a time."""
     values = 0
     with progress_bar(f"Reading {name}", cast(int, stream.width), show=progress) as advance:
         for block in stream.blocks:
-            spool.add(block)
-            limits.check_width(name, spool.width)
-            advance((values + block.values.size) // spool.subjects - values // spool.subjects)
+            view.add(block)
+            limits.check_width(name, view.width)
+            advance((values + block.values.size) // view.subjects - values // view.subjects)
             values += block.values.size
-    if not spool.width:
+    if not view.width:
         raise InputError(f"The files of view {name!r} hold no features.")
 
 
 def _write(
-    writer: StudyWriter, name: str, stream: Stream, spool: Spool, subjects: np.ndarray, rule: Filter, progress: bool
+    writer: StudyWriter,
+    name: str,
+    stream: Stream,
+    view: ScratchView,
+    subjects: np.ndarray,
+    rule: Filter,
+    progress: bool,
 ) -> None:
     def slabs() -> Iterator[np.ndarray]:
-        return spool.slabs() if subjects.all() else (slab[:, subjects] for slab in spool.slabs())
+        return view.slabs() if subjects.all() else (slab[:, subjects] for slab in view.slabs())
 
-    with progress_bar(f"Writing {name}", spool.width, show=progress) as advance:
-        verdict = judge(name, slabs(), rule, genotypes=stream.kind == "genotypes")
-        read = spool.features()
-        names = pd.Index(stream.names(read, verdict.kept), name="feature")
-        features = read[verdict.kept].drop(columns="feature", errors="ignore").set_axis(names)
-        meta = ViewMeta(stream.kind, len(features), features, stream.geometry, verdict.dropped)
-        writer.add_view(name, meta, verdict.dtype, _kept_features(slabs(), verdict, advance))
+    with progress_bar(f"Writing {name}", view.width, show=progress) as advance:
+        filtered = apply_filter(name, slabs(), rule, genotypes=stream.kind == "genotypes")
+        read = view.features()
+        names = pd.Index(stream.names(read, filtered.kept), name="feature")
+        features = read[filtered.kept].drop(columns="feature", errors="ignore").set_axis(names)
+        meta = ViewMeta(stream.kind, len(features), features, stream.geometry, filtered.dropped)
+        writer.add_view(name, meta, filtered.dtype, _kept_features(slabs(), filtered, advance))
 
 
 def _kept_features(
-    slabs: Iterable[np.ndarray], verdict: Verdict, advance: Callable[[int], None]
+    slabs: Iterable[np.ndarray], filtered: Filtered, advance: Callable[[int], None]
 ) -> Iterator[np.ndarray]:
     start = 0
     for slab in slabs:
-        kept = verdict.kept[start : start + len(slab)]
+        kept = filtered.kept[start : start + len(slab)]
         values = slab if kept.all() else slab[kept]
-        if values.dtype != verdict.dtype:
-            values = as_calls_if_whole(values) if verdict.dtype == np.int8 else with_nan(values)
+        if values.dtype != filtered.dtype:
+            values = as_calls_if_whole(values) if filtered.dtype == np.int8 else with_nan(values)
         yield values
         start += len(slab)
         advance(len(slab))

@@ -1,170 +1,229 @@
-"""What all the estimators share: taking views and covariates, fitting, and scoring new subjects."""
+"""What the steps and the report need to know of a model."""
 
-import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import fields
-from typing import Any, ClassVar
+from dataclasses import dataclass, fields, replace
+from numbers import Real
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 
-from coreg_dask.design.coding import Covariate, encode_covariates, encode_new_subjects
 from coreg_dask.errors import InputError
-from coreg_dask.models import inputs
-from coreg_dask.models.inputs import Views, is_list_of_views
-from coreg_dask.readers.missing import with_nan
-from coreg_dask.solvers.batch import Problem, Solution, solve
-from coreg_dask.solvers.columns import Columns
-from coreg_dask.solvers.prediction import Predictor
-from coreg_dask.solvers.recipe import Point, Recipe
-from coreg_dask.solvers.rows import Rows
+from coreg_dask.resampling.design import Design
+from coreg_dask.resampling.jobs import Workspace
+from coreg_dask.settings import Settings, check_option, marked
+from coreg_dask.solvers.batch import Problem, Solver
+from coreg_dask.solvers.canonical import RidgeCanonical
+from coreg_dask.solvers.marginal import Marginal
+from coreg_dask.solvers.prediction import LinearScore
 
-_TYPES = [np.float64, np.float32, np.int8]
-
-
-class EmptyFitWarning(UserWarning):
-    """The penalty left a view with no features, or with no theta."""
+# The default grid of lam, as shares of lambda max, which is the least lam that selects nothing.
+_HIGHEST, _LOWEST, _STEPS = 0.9, 0.12, 10
+_EXTENSIONS, _STEPS_IN_EXTENSION = 3, 2
 
 
-class MultiView(TransformerMixin, BaseEstimator):
-    model: ClassVar[str]
-    lam: Any
-    widths: Sequence[int] | None
-    widths_: list[int]
+class Point(NamedTuple):
+    """A place on a model's grid.
 
-    tuned_over_: dict[str, Any]
-    """On a `best_model`, the grid that it was chosen from, which a permutation test has to search again."""
+    Attributes
+    ----------
+    gamma : float
+        The weight of agreement between the views, from 0 to 1.
+    lam : tuple of float
+        The penalty of each view.
+    """
+
+    gamma: float
+    lam: tuple[float, ...]
 
     @property
-    def recipe(self) -> Recipe:
-        parameters = self.get_params()
-        return Recipe(
-            self.model, **{each.name: parameters[each.name] for each in fields(Recipe) if each.name in parameters}
+    def penalty(self) -> float | tuple[float, ...]:
+        """lam as users give it: one number where the views share it."""
+        return self.lam[0] if len(set(self.lam)) == 1 else self.lam
+
+    @property
+    def text(self) -> str:
+        """lam as the command line takes it."""
+        return ":".join(f"{lam:.10g}" for lam in np.atleast_1d(self.penalty))
+
+    @classmethod
+    def rounded(cls, gamma: float, lam: Any) -> "Point":
+        """Keep six digits, so that a lam copied from a table is the very one that was fitted."""
+        return cls(gamma, tuple(float(f"{value:.6g}") for value in lam))
+
+
+@dataclass(frozen=True)
+class ModelDescription:
+    """A model's properties as plain data. A run stores them, so it can be read where its model is not installed."""
+
+    name: str
+    title: str
+    predicts: bool
+    selects: bool
+    has_gamma: bool
+    components: int
+    logistic: bool
+    method: str
+    """The sentence for the methods paragraph."""
+    references: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model(ABC):
+    """A way to fit views, which `run` and the single steps can tune and resample.
+
+    A subclass needs a `name`, a `title` and a `solver`. It then counts as a sparse regression without a gamma, and is
+    tuned below the lasso's lambda max. Declare any parameters as fields of a frozen dataclass.
+
+    Attributes
+    ----------
+    name, title : str
+        What settings and tables call the model, and what sentences do.
+    references : tuple of str
+        The works that the report lists for it.
+    predicts : bool
+        Whether it fits an outcome. Otherwise it only relates the views, as CCA does.
+    selects : bool
+        Whether its fits are sparse, so that selection frequencies mean something.
+    gammas : tuple of float
+        The default grid of gamma.
+    default_lam : float
+        The penalty where none is given and nothing is tuned.
+    """
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    references: ClassVar[tuple[str, ...]] = ()
+    predicts: ClassVar[bool] = True
+    selects: ClassVar[bool] = True
+    gammas: ClassVar[tuple[float, ...]] = (0.0,)
+    default_lam: ClassVar[float] = 0.1
+    lams_in_grid: ClassVar[int] = _STEPS
+
+    @abstractmethod
+    def solver(self, point: Point, has_outcome: bool) -> Solver:
+        """Return what fits the model at this point."""
+
+    def grid(self, workspace: Workspace, design: Design, gammas: Sequence[float]) -> list[list[Point]]:
+        """Return the default points, in rounds. Tuning takes a further round while its best lam is the lowest yet."""
+        rows, views, target = design.rows(), workspace.views, design.outcome
+        if target is None:  # The fit will start from ridge CCA, whose score then stands in for the outcome.
+            (start,) = workspace.solve([Problem(RidgeCanonical((1.0,) * len(views), 1), rows, None)])
+            score = LinearScore.of(views[0], rows, start.features[0], start.theta[0])
+            target = score(views[0].values, design.covariates)[0]
+        (best,) = workspace.solve([Problem(Marginal((1,) * len(views)), rows, target)])
+        correlation, spread = np.abs(np.concatenate(best.alpha)).max(initial=0) or 1.0, rows.outcome(target)[1]
+        tops = {gamma: correlation * self.lambda_max(gamma, len(views), spread) for gamma in gammas}
+        steps = np.arange(_STEPS + _EXTENSIONS * _STEPS_IN_EXTENSION)
+        shares = _HIGHEST * (_LOWEST / _HIGHEST) ** (steps / (_STEPS - 1))
+        return [
+            [Point.rounded(gamma, [top * share] * len(views)) for gamma, top in tops.items() for share in part]
+            for part in np.split(shares, steps[_STEPS::_STEPS_IN_EXTENSION])
+        ]
+
+    def lambda_max(self, gamma: float, views: int, spread: float) -> float:
+        """Return the least lam that selects nothing, divided by the highest correlation of a feature with the outcome.
+
+        `spread` is the outcome's standard deviation.
+        """
+        return 1.0
+
+    def method(self, gammas: Sequence[float], views: int, has_outcome: bool) -> str:
+        """Return the sentence for the methods paragraph."""
+        return f"We fitted {self.title}."
+
+    def title_at(self, point: Point) -> str:
+        """Return the model's title at a point where it may reduce to another, as MT-CoReg does to the lasso."""
+        return self.title
+
+    def coefficient_names(self, point: Point) -> list[str]:
+        """Return those of "alpha" and "theta" that mean something at this point."""
+        return ["alpha" if self.predicts else "theta"]
+
+    def needs_aligning(self, has_outcome: bool) -> bool:
+        """Say whether theta comes with arbitrary signs, so that refits must be turned to match the full fit."""
+        return not self.predicts
+
+    @property
+    def symmetric(self) -> bool:
+        """Whether negating theta in every view at once gives an equally good fit, even with an outcome."""
+        return False
+
+    def lasso(self, point: Point) -> "Model | None":
+        """Return the lasso to refit beside the model at this point, where the comparison tells something."""
+        return None
+
+    def check_gamma(self, given: Any, views: int, has_outcome: bool) -> float:
+        """Return a valid gamma for such data. None stands for the model's default."""
+        if self.predicts and not has_outcome:
+            raise self._needs_outcome()
+        if given is not None and (not self.has_gamma or given not in self.gammas):
+            raise InputError(f"There is no gamma {given!r} in {self.title}. Leave `gamma` out.")
+        return float(self.gammas[0] if given is None else given)
+
+    def check_lam(self, given: Any, views: int) -> tuple[float, ...]:
+        """Return a valid penalty for each view, from one number or one for each. None stands for the default."""
+        try:
+            lam = np.array(self.default_lam if given is None else given, float).ravel()
+        except (TypeError, ValueError):
+            raise InputError(f"`lam` must be a number, or one for each view; got {given!r}.") from None
+        if len(lam) not in (1, views):
+            raise InputError(f"`lam` must be one number, or one for each of the {views} views; got {len(lam)}.")
+        if not np.isfinite(lam).all() or lam.min() < 0 or (lam.min() == 0 and self.predicts):
+            raise InputError(f"`lam` must be {'above' if self.predicts else 'at least'} 0 and finite; got {given!r}.")
+        return tuple(np.broadcast_to(lam, views).tolist())
+
+    def default_gammas(self, views: int, has_outcome: bool) -> list[float]:
+        """Return the values of gamma to tune over for such data."""
+        only = self.check_gamma(None, views, has_outcome)
+        return list(self.gammas) if views > 1 else [only]
+
+    @property
+    def has_gamma(self) -> bool:
+        return len(self.gammas) > 1
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The model's values of `loss`, `tol` and the like, with the defaults for those that it lacks."""
+        return {name: getattr(self, name, getattr(Settings, name)) for name in marked("of_model")}
+
+    @property
+    def logistic(self) -> bool:
+        return self.options["loss"] == "logistic"
+
+    def with_options(self, **options: Any) -> Self:
+        """Return the model with other parameters. One that it lacks is refused, unless it is at its default."""
+        own = {each.name for each in fields(self)}
+        for name, value in options.items():
+            check_option(name, value)
+            if name not in own and value != getattr(Settings, name):
+                raise InputError(
+                    f"`{name}={value!r}` is not for {self.title}. Leave it out, or choose another `model`."
+                )
+        if not isinstance(tol := options.get("tol", Settings.tol), Real) or not 1e-10 <= float(tol) <= 0.1:
+            raise InputError(f"`tol` must lie between 1e-10 and 0.1; got {tol!r}.")
+        return replace(self, **{name: options[name] for name in options.keys() & own})
+
+    def describe(self, gammas: Sequence[float], views: int, has_outcome: bool) -> ModelDescription:
+        return ModelDescription(
+            name=self.name,
+            title=self.title,
+            predicts=self.predicts,
+            selects=self.selects,
+            has_gamma=self.has_gamma and any(gammas),
+            components=int(self.options["components"]),
+            logistic=self.logistic,
+            method=self.method(gammas, views, has_outcome),
+            references=list(self.cites(gammas)),
         )
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
+    def cites(self, gammas: Sequence[float]) -> Sequence[str]:
+        """Return the works behind the model as it was tuned."""
+        return self.references
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "theta_")
-
-    def _fit(
-        self, matrices: list[np.ndarray], outcome: np.ndarray | None, covariates: Any, sample_weight: ArrayLike | None
-    ) -> None:
-        recipe = self.recipe
-        check_consistent_length(*matrices, outcome)
-        table, declared = inputs.covariate_table(covariates, len(matrices[0]))
-        weights = inputs.row_weights(sample_weight, len(matrices[0]))
-        gamma = recipe.gamma(getattr(self, "gamma", None), len(matrices), outcome is not None)
-        point = Point(gamma, recipe.lam(self.lam, len(matrices)))
-        self._coding = [Covariate.of(table[name], name in declared) for name in table]
-        rows = Rows(weights, encode_covariates(self._coding, table))
-        views = [_columns(m, matrix) for m, matrix in enumerate(matrices)]
-        (solution,) = solve(views, [Problem(recipe.method(point, outcome is not None), rows, outcome)])
-        self._predictor = Predictor.of(views, rows, outcome, solution)
-        self.theta_ = [_squeezed(self._dense(m, solution, theta).T) for m, theta in enumerate(solution.theta)]
-        self.converged_, self.optimality_ = solution.converged, solution.optimality
-        self.n_iter_ = max(solution.sweeps, 1)
-        if solution.targets is not None:
-            self.alpha_ = [self._dense(m, solution, alpha) for m, alpha in enumerate(solution.alpha)]
-            self.targets_ = np.zeros((len(views), len(weights)))
-            self.targets_[:, rows.index] = solution.targets / rows.root
-        _warn(solution, point)
-
-    def _dense(self, view: int, solution: Solution, values: np.ndarray) -> np.ndarray:
-        dense = np.zeros((*values.shape[:-1], self.widths_[view]))
-        dense[..., solution.features[view]] = values
-        return dense
-
-    def _views(self, X: Any, *, reset: bool) -> list[np.ndarray]:
-        if reset:  # A fit that fails must not leave the earlier one behind, with the new views' names and widths.
-            for name in ("theta_", "alpha_", "feature_names_in_"):
-                self.__dict__.pop(name, None)
-        if is_list_of_views(X):
-            matrices, names = [self._matrix(view, reset=reset) for view in X], [_names(view) for view in X]
-            check_consistent_length(*matrices)
-        else:
-            whole = self._whole(X, reset=reset)
-            edges = np.cumsum(inputs.split_widths(self.widths, whole.shape[1]) if reset else self.widths_)[:-1]
-            matrices = np.split(whole, edges, axis=1)
-            names = [None] * len(matrices) if (known := _names(X)) is None else [*np.split(known, edges)]
-        widths = [matrix.shape[1] for matrix in matrices]
-        if reset:
-            self.widths_, self.n_features_in_, self.feature_names_ = widths, sum(widths), names
-        elif widths != self.widths_:
-            raise InputError(f"The model was fitted to views of widths {self.widths_}, and got {widths}.")
-        for m, (given, fitted) in enumerate(zip(names, self.feature_names_, strict=True)):
-            if given is not None and fitted is not None and (wrong := np.flatnonzero(given != fitted)).size:
-                raise InputError(
-                    f"View {m} has column {given[wrong[0]]!r} where it had {fitted[wrong[0]]!r} in the fit."
-                )
-        return matrices
-
-    def _matrix(self, view: Any, *, reset: bool) -> np.ndarray:
-        # Fitting finds infinities as it reads the columns, which saves a pass.
-        finite = not reset and "allow-nan"
-        return check_array(inputs.unmasked(view), dtype=_TYPES, ensure_all_finite=finite, ensure_min_samples=1 + reset)
-
-    def _whole(self, X: Any, *, reset: bool) -> np.ndarray:
-        options = {"dtype": _TYPES, "ensure_all_finite": "allow-nan", "ensure_min_samples": 1 + reset}
-        return validate_data(self, inputs.unmasked(X), reset=reset, **options)
-
-    def _apply(self, X: Views, covariates: Any) -> tuple[np.ndarray, np.ndarray]:
-        check_is_fitted(self)
-        inputs.check_row_order(X, covariates=covariates)
-        return self._evaluate(self._views(X, reset=False), covariates)
-
-    def _evaluate(self, matrices: list[np.ndarray], covariates: Any) -> tuple[np.ndarray, np.ndarray]:
-        table, names = inputs.covariate_table(covariates, len(matrices[0]))[0], [each.name for each in self._coding]
-        if sorted(table) != sorted(names):
-            raise InputError(f"The model was fitted with the covariates {names}, and got {list(table)}.")
-        readers = [lambda features, matrix=matrix: with_nan(matrix[:, features].T) for matrix in matrices]
-        return self._predictor(readers, encode_new_subjects(self._coding, table, warnings.warn))
-
-    def _shaped(self, X: Views, scores: np.ndarray) -> Any:
-        parts = [part.T for part in self._predictor.agreeing(scores)]
-        return [_squeezed(part) for part in parts] if is_list_of_views(X) else np.hstack(parts)
-
-    def fit_transform(self, X: Views, y: Any = None, covariates: Any = None, **options: Any) -> Any:
-        return self.fit(X, y, covariates, **options).transform(X, covariates=covariates)
-
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        check_is_fitted(self)
-        if input_features is not None:
-            if not np.array_equal(input_features, getattr(self, "feature_names_in_", input_features)):
-                raise InputError("input_features is not equal to feature_names_in_.")
-            if len(input_features) != self.n_features_in_:
-                raise InputError(f"input_features should have length equal to {self.n_features_in_}.")
-        views = np.count_nonzero(np.cumsum(self.widths_) <= self.n_features_in_)  # CCA's y is no part of X
-        return np.array([f"view{m}_score{k}" for m, k in np.ndindex(int(views), self.recipe.components)], object)
-
-
-def _columns(view: int, matrix: np.ndarray) -> Columns:
-    try:
-        return Columns.of(matrix)
-    except InputError as error:
-        raise InputError(f"View {view}: {error}") from None
-
-
-def _squeezed(columns: np.ndarray) -> np.ndarray:
-    return columns[:, 0] if columns.shape[1] == 1 else columns
-
-
-def _names(view: Any) -> np.ndarray | None:
-    return None if (labels := inputs.axis_labels(view, 1)) is None else labels.to_numpy(object)
-
-
-def _warn(solution: Solution, point: Point) -> None:
-    if not solution.converged:
-        message = f"The fit stopped at optimality {solution.optimality:.2g}, short of tol. Raise max_iter."
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
-    for m, (features, theta) in enumerate(zip(solution.features, solution.theta, strict=True)):
-        if not len(features) or (point.gamma and not theta.any()):
-            left = "theta at zero" if len(features) else "no features selected"
-            warnings.warn(f"lam {point.lam[m]:g} leaves view {m} with {left}. Lower it.", EmptyFitWarning, stacklevel=4)
+    def _needs_outcome(self) -> InputError:
+        # scikit-learn's checks look for the first words.
+        return InputError(
+            f"{self.title.removeprefix('the ')} requires y to be passed, but the target y is None: name an `outcome`. "
+            "Only CCA, and MT-CoReg at gamma 1, relate two or more views without one."
+        )

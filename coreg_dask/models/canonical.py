@@ -1,129 +1,88 @@
-"""Sparse and ridge canonical correlation analysis."""
+"""Sparse and ridge CCA, which relate the views and use no outcome."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from coreg_dask.errors import InputError
-from coreg_dask.models.base import MultiView
-from coreg_dask.models.inputs import Views, axis_labels, check_row_order, is_list_of_views, unmasked
-from coreg_dask.resampling.scores import agreement
+from coreg_dask.models.base import Model, Point
+from coreg_dask.resampling.design import Design
+from coreg_dask.resampling.jobs import Workspace
+from coreg_dask.settings import Settings
+from coreg_dask.solvers.batch import Problem
+from coreg_dask.solvers.canonical import RidgeCanonical
+from coreg_dask.solvers.sparse_canonical import SparseCanonical
+
+_PENALTIES_PER_VIEW, _RIDGES = 4, 9
 
 
-class _Canonical(MultiView):
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = tags.target_tags.multi_output = self.widths is None
-        return tags
+@dataclass(frozen=True, kw_only=True)
+class _CanonicalModel(Model):
+    predicts, gammas = False, (1.0,)
 
-    def fit(self, X: Views, y: Any = None, covariates: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit to a list of (subjects, features) views, or to one matrix that `widths` divides; `y` is then ignored.
+    components: int = Settings.components
 
-        Given one matrix and no `widths`, the second view is `y`, as in scikit-learn's CCA.
-        """
-        self._paired = self.widths is None and not is_list_of_views(X)
-        check_row_order(X, y=y if self._paired else None, covariates=covariates, sample_weight=sample_weight)
-        if self._paired:
-            first = self._whole(X, reset=True)
-            names = getattr(self, "feature_names_in_", None)
-            matrices = self._views([first, _second_view(y)], reset=True)
-            self.n_features_in_ = first.shape[1]
-            if names is not None:
-                self.feature_names_in_ = self.feature_names_[0] = names
-        else:
-            matrices = self._views(X, reset=True)
-        self._fit(matrices, None, covariates, sample_weight)
-        return self
-
-    def transform(self, X: Views, y: Any = None, covariates: Any = None) -> Any:
-        """Return the views' scores, with the covariates' part removed.
-
-        A list of views gives a list of scores. One matrix gives one matrix, with the views' scores side by side.
-        After `fit(X, y)` with no `widths`, it gives the scores of `X`, or with `y` the pair of both.
-        """
-        if not self._is_pair(X):
-            return self._shaped(X, self._apply(X, covariates)[1])
-        first, second = (part[1:].T for part in self._pair_scores(X, y, covariates))
-        return first if y is None else (first, second)
-
-    def score(self, X: Views, y: Any = None, covariates: Any = None) -> float:
-        """Return the correlation of the views' scores, averaged over components and pairs of views."""
-        paired = self._is_pair(X)
-        scores = self._pair_scores(X, _second_view(y), covariates) if paired else self._apply(X, covariates)[1]
-        return float(agreement(np.moveaxis(scores[:, 1:], 2, 0)))
-
-    def _is_pair(self, X: Views) -> bool:
-        check_is_fitted(self)
-        return self._paired and not is_list_of_views(X)
-
-    def _pair_scores(self, X: Views, y: Any, covariates: Any) -> np.ndarray:
-        check_row_order(X, y=y, covariates=covariates)
-        first = self._whole(X, reset=False)
-        second = np.broadcast_to(np.nan, (len(first), self.widths_[1])) if y is None else _second_view(y)
-        return self._evaluate(self._views([first, second], reset=False), covariates)[1]
+    def _fitted(self, analysis: str) -> str:
+        return f"We fitted {self.components} component{'s' * (self.components > 1)} of {analysis}."
 
 
-def _second_view(y: Any) -> Any:
-    if y is None:
-        raise InputError(
-            "Given one matrix and no widths, CCA requires y to be passed, but the target y is None. Pass the second "
-            "view as y, or a list of views, or set widths."
-        )
-    if isinstance(y, pd.Series):
-        return y.to_frame()
-    if axis_labels(y, 1) is not None:
-        return y
-    values = np.asarray(unmasked(y))
-    return values[:, None] if values.ndim == 1 else values
+@dataclass(frozen=True, kw_only=True)
+class SparseCCAModel(_CanonicalModel):
+    name, title, default_lam, lams_in_grid = "scca", "sparse CCA", 0.0, _PENALTIES_PER_VIEW**2
+    references = (
+        "Boutte D, Liu J (2010). Sparse canonical correlation analysis applied to fMRI and genetic data fusion. IEEE "
+        "International Conference on Bioinformatics and Biomedicine, 422-426. doi:10.1109/BIBM.2010.5706603",
+        "Parkhomenko E, Tritchler D, Beyene J (2009). Sparse canonical correlation analysis with application to "
+        "genomic data integration. Statistical Applications in Genetics and Molecular Biology 8(1).",
+    )
+
+    tol: float = Settings.tol
+    max_iter: int = Settings.max_iter
+
+    def solver(self, point: Point, has_outcome: bool) -> SparseCanonical:
+        return SparseCanonical(point.lam, self.components, self.tol, self.max_iter)
+
+    def grid(self, workspace: Workspace, design: Design, gammas: Sequence[float]) -> list[list[Point]]:
+        unpenalised = SparseCanonical((0.0, 0.0), 1, 0.1, self.max_iter)
+        (dense,) = workspace.solve([Problem(unpenalised, design.rows(), None)])
+        return [[Point.rounded(1.0, lam) for lam in product(*(_penalties(theta[0]) for theta in dense.theta))]]
+
+    def check_gamma(self, given: Any, views: int, has_outcome: bool) -> float:
+        if views != 2:
+            raise InputError(f"Sparse CCA relates exactly two views, and got {views}. Name the two with `views`.")
+        return super().check_gamma(given, views, has_outcome)
+
+    def method(self, gammas: Sequence[float], views: int, has_outcome: bool) -> str:
+        return self._fitted("sparse canonical correlation analysis (Parkhomenko et al. 2009; Boutte and Liu 2010)")
 
 
-class SparseCCA(_Canonical):
-    """Sparse CCA of two views (Parkhomenko et al. 2009; Boutte and Liu 2010). K = X'Y/n is never formed.
+@dataclass(frozen=True, kw_only=True)
+class RidgeCCAModel(_CanonicalModel):
+    name, title, selects, default_lam, lams_in_grid = "rcca", "ridge CCA", False, 1.0, _RIDGES
+    references = ("Hotelling H (1936). Relations between two sets of variates. Biometrika 28, 321-377.",)
 
-    From K's leading singular pair, u = Kv is scaled to unit length, soft-thresholded at lam/2 and scaled again, and
-    then v likewise. Further components come from K - (u'Kv) uv'.
+    def solver(self, point: Point, has_outcome: bool) -> RidgeCanonical:
+        return RidgeCanonical(point.lam, self.components)
 
-    Parameters
-    ----------
-    lam : the penalty, or one for each view. None is tuned by `cross_validate`, and is otherwise 0.
-    components : how many pairs to find
-    tol, max_iter : stop when no weight moves by `tol`, or after so many steps
-    widths : how to divide one matrix into views; one of them may be -1, for the rest. Without, `y` is the second view.
+    def grid(self, workspace: Workspace, design: Design, gammas: Sequence[float]) -> list[list[Point]]:
+        scale = np.array([max(1.0, view.width / design.active.sum()) for view in workspace.views])
+        return [[Point.rounded(1.0, ridge * scale) for ridge in np.geomspace(100, 0.01, _RIDGES)]]
 
-    Attributes
-    ----------
-    theta_ : per view, unit-length weights of shape (features,), or (features, components) for several
-    converged_, optimality_ : whether the steps ended by `tol`, and the last move
-    """
+    def check_gamma(self, given: Any, views: int, has_outcome: bool) -> float:
+        if views < 2:
+            raise InputError("Ridge CCA needs at least two views, and got one.")
+        return super().check_gamma(given, views, has_outcome)
 
-    model = "scca"
-
-    def __init__(
-        self,
-        lam: float | Sequence[float] | None = None,
-        components: int = 1,
-        *,
-        tol: float = 1e-4,
-        max_iter: int = 20_000,
-        widths: Sequence[int] | None = None,
-    ) -> None:
-        self.lam, self.components, self.tol, self.max_iter, self.widths = lam, components, tol, max_iter, widths
+    def method(self, gammas: Sequence[float], views: int, has_outcome: bool) -> str:
+        return self._fitted("canonical correlation analysis (Hotelling 1936) with a ridge penalty")
 
 
-class RidgeCCA(_Canonical):
-    """CCA of two or more views, each with covariance X'X/n + lam I. At lam 0 it is classical CCA.
-
-    The parameters are `SparseCCA`'s, and lam None is 1 unless tuned. `theta_` gives scores of mean square 1.
-    """
-
-    model = "rcca"
-
-    def __init__(
-        self, lam: float | Sequence[float] | None = None, components: int = 1, *, widths: Sequence[int] | None = None
-    ) -> None:
-        self.lam, self.components, self.widths = lam, components, widths
+def _penalties(weights: np.ndarray) -> np.ndarray:
+    """Sparse CCA's penalties that leave from a handful of these unit-length weights to about a tenth of them."""
+    sizes = np.append(np.sort(np.abs(weights))[::-1], [0.0, 0.0])
+    fewest, most = np.clip(len(weights) / 4, 1, 5), max(len(weights) / 10, min(len(weights), 15), 1)
+    counts = np.unique(np.geomspace(fewest, most, _PENALTIES_PER_VIEW).round().astype(int))
+    return np.unique(2 * sizes[counts])[::-1]

@@ -1,173 +1,121 @@
-"""MT-CoReg, CoReg and the lasso."""
+"""MT-CoReg, CoReg and the lasso, which share one solver."""
 
 from collections.abc import Sequence
-from typing import Any, Self
-
-import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike
-from scipy.special import expit
-from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils import ClassifierTags, RegressorTags, Tags
-from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, column_or_1d
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
 
 from coreg_dask.errors import InputError
-from coreg_dask.models.base import MultiView
-from coreg_dask.models.inputs import Views, check_row_order, unmasked
-from coreg_dask.readers.cells import is_number
+from coreg_dask.models.base import Model, Point
+from coreg_dask.settings import Settings
+from coreg_dask.solvers.alternating import Alternating
+
+_GAMMAS, _UNTUNED_GAMMA = (0.0, 0.25, 0.5, 0.75, 0.9), 0.5
+_TIBSHIRANI = (
+    "Tibshirani R (1996). Regression shrinkage and selection via the lasso. Journal of the Royal Statistical Society B "
+    "58, 267-288."
+)
+_ZILLE = (
+    "Zille P, Calhoun VD, Wang YP (2018). Enforcing co-expression within a brain-imaging genomics regression "
+    "framework. IEEE Transactions on Medical Imaging 37(12), 2561-2571. doi:10.1109/TMI.2017.2721301"
+)
+_WILMS = (
+    "Wilms I, Croux C (2015). Sparse canonical correlation analysis from a predictive point of view. Biometrical "
+    "Journal 57(5), 834-851."
+)
+_GROSS = "Gross SM, Tibshirani R (2015). Collaborative regression. Biostatistics 16(2), 326-338."
 
 
-def _is_logistic(model: Any) -> bool:
-    return getattr(model, "loss", None) == "logistic"
+@dataclass(frozen=True, kw_only=True)
+class _AlternatingModel(Model):
+    tol: float = Settings.tol
+    max_iter: int = Settings.max_iter
 
+    def solver(self, point: Point, has_outcome: bool) -> Alternating:
+        return Alternating(
+            point.gamma,
+            point.lam,
+            self.tol,
+            self.max_iter,
+            shared=self._shares_vector(point.gamma),
+            logistic=self.logistic and has_outcome,
+            ridge_start=self.needs_aligning(has_outcome),
+        )
 
-class _Regression(MultiView):
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        if _is_logistic(self):
-            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags(multi_class=False)
+    def _shares_vector(self, gamma: float) -> bool:
+        """Whether one vector serves as both alpha and theta."""
+        return False
+
+    def lambda_max(self, gamma: float, views: int, spread: float) -> float:
+        return self.solver(Point(gamma, ()), True).lambda_max(views, spread)
+
+    def needs_aligning(self, has_outcome: bool) -> bool:
+        return self.options["init"] == "ridge" or not has_outcome
+
+    def title_at(self, point: Point) -> str:
+        return self.title if point.gamma else LassoModel.title
+
+    def coefficient_names(self, point: Point) -> list[str]:
+        if point.gamma == 1:
+            return ["theta"]
+        return ["alpha", "theta"] if point.gamma and not self._shares_vector(point.gamma) else ["alpha"]
+
+    def lasso(self, point: Point) -> Model | None:
+        return LassoModel(loss=self.options["loss"], tol=self.tol, max_iter=self.max_iter) if point.gamma else None
+
+    def check_gamma(self, given: Any, views: int, has_outcome: bool) -> float:
+        alone = not self.has_gamma or views == 1
+        gamma = (0.0 if alone else _UNTUNED_GAMMA) if given is None else given
+        if not isinstance(gamma, Real) or not 0 <= float(gamma) <= 1:
+            raise InputError(f"`gamma` must be a number from 0 to 1; got {gamma!r}.")
+        if not has_outcome and (gamma < 1 or alone):
+            raise self._needs_outcome()
+        if gamma and alone:
+            cause = "one view has no other to agree with" if self.has_gamma else "the lasso is gamma 0"
+            raise InputError(f"`gamma` is {gamma:g}, but {cause}. Leave it out, or use MT-CoReg with two views.")
+        return float(gamma)
+
+    def method(self, gammas: Sequence[float], views: int, has_outcome: bool) -> str:
+        loss = f"with a {self.options['loss']} loss"
+        if not any(gammas):
+            return f"We fitted the lasso (Tibshirani 1996){' to each view' * (views > 1)}, {loss}."
+        if self._shares_vector(min(gammas)):
+            text = "We fitted collaborative regression (CoReg; Gross and Tibshirani 2015; Zille et al. 2018)."
         else:
-            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
-        return tags
+            start = "ridge CCA" if self.needs_aligning(has_outcome) else "the outcome"
+            text = (
+                f"We fitted multi-task collaborative regression (MT-CoReg; Zille et al. 2018) {loss}, normalising the "
+                f"views' scores at each turn (Wilms and Croux 2015) and starting them from {start}."
+            )
+        return text + " At gamma 0 it is the lasso (Tibshirani 1996)." * (0 in gammas)
 
-    def fit(self, X: Views, y: Any = None, covariates: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit to a list of (subjects, features) views, or to one matrix that `widths` divides.
-
-        NaN in a view takes its feature's mean. `covariates` is an array or a DataFrame, whose text and categorical
-        columns are categories. A subject with `sample_weight` k counts k times.
-        """
-        check_row_order(X, y=y, covariates=covariates, sample_weight=sample_weight)
-        self._fit(self._views(X, reset=True), None if y is None else self._outcome(y), covariates, sample_weight)
-        self._has_outcome = y is not None
-        return self
-
-    def _outcome(self, y: Any) -> np.ndarray:
-        y = column_or_1d(unmasked(y), warn=True)
-        if (gaps := np.flatnonzero(pd.isna(y))).size:
-            raise InputError(f"y is NaN in row {gaps[0]}. Leave that subject out.")
-        y = check_array(y, ensure_2d=False, dtype=None, input_name="y", ensure_min_samples=2)
-        if not _is_logistic(self):
-            if word := next((cell for cell in y.tolist() if isinstance(cell, str) and not is_number(cell)), None):
-                raise InputError(
-                    f"y holds {word!r}, where a number is needed. Code two classes as 0 and 1, or use "
-                    'MTCoReg(loss="logistic").'
-                )
-            y = check_array(y, ensure_2d=False, dtype=float, input_name="y")
-            if not np.ptp(y):
-                raise InputError(
-                    f"The outcome is constant, {y[0]:g} for everyone, which leaves one class and nothing to predict."
-                )
-            return y
-        check_classification_targets(y)
-        self.classes_, codes = np.unique(y, return_inverse=True)
-        if len(self.classes_) != 2:
-            raise InputError(f"Only binary classification is supported. y has {len(self.classes_)} class(es).")
-        return codes.astype(float)
-
-    def _prediction(self, X: Views, covariates: Any) -> np.ndarray:
-        prediction = self._apply(X, covariates)[0]
-        if not self._has_outcome:
-            raise InputError("The model was fitted without y, so it has scores from `transform` and no prediction.")
-        return prediction
-
-    def transform(self, X: Views, covariates: Any = None) -> Any:
-        """Return the views' scores, X theta (X alpha for the lasso), with the covariates' part removed.
-
-        A list of views gives a list of scores. One matrix gives one matrix, with the views' scores side by side.
-        """
-        return self._shaped(X, self._apply(X, covariates)[1])
-
-    def predict(self, X: Views, covariates: Any = None) -> np.ndarray:
-        """Return the mean of the views' predictions on the outcome's scale, or under the logistic loss the class."""
-        prediction = self._prediction(X, covariates)
-        return self.classes_[(prediction > 0).astype(int)] if _is_logistic(self) else prediction
-
-    @available_if(_is_logistic)
-    def decision_function(self, X: Views, covariates: Any = None) -> np.ndarray:
-        """Return the log-odds of `classes_[1]`, averaged over the views."""
-        return self._prediction(X, covariates)
-
-    @available_if(_is_logistic)
-    def predict_proba(self, X: Views, covariates: Any = None) -> np.ndarray:
-        return expit(np.outer(self.decision_function(X, covariates), [-1, 1]))
-
-    def score(self, X: Views, y: Any, covariates: Any = None, sample_weight: ArrayLike | None = None) -> float:
-        """Return R squared, or under the logistic loss the accuracy."""
-        check_row_order(X, y=y, covariates=covariates, sample_weight=sample_weight)
-        measure = accuracy_score if _is_logistic(self) else r2_score
-        return measure(y, self.predict(X, covariates), sample_weight=sample_weight)
+    def cites(self, gammas: Sequence[float]) -> Sequence[str]:
+        joint = [_GROSS if self._shares_vector(min(gammas)) else _WILMS, _ZILLE]
+        return [_TIBSHIRANI] * (0 in gammas) + joint * any(gammas)
 
 
-class MTCoReg(_Regression):
-    """Multi-task collaborative regression (Zille et al. 2018). At gamma 0, or with one view, it is the lasso.
+@dataclass(frozen=True, kw_only=True)
+class MTCoRegModel(_AlternatingModel):
+    name, title, gammas = "mtcoreg", "MT-CoReg", _GAMMAS
 
-    With t_q the score X_q theta_q scaled to mean square 1, the views take turns, and view m minimises::
+    loss: str = Settings.loss
+    init: str = Settings.init
 
-        (1 - gamma)/(2n) |y - X_m alpha|^2 + gamma/(2n) sum_{q != m} |t_q - X_m theta|^2
-            + lam sum_j |(alpha_j, theta_j)|
-
-    Parameters
-    ----------
-    gamma : from 0 (prediction alone) to 1 (agreement alone). None is tuned by `cross_validate`, and is otherwise 0.5.
-    lam : the penalty, or one for each view. None is tuned by `cross_validate`, and is otherwise 0.1.
-    loss : "squared", or "logistic" for an outcome of two classes
-    init : start every t_q at the "outcome", or at the "ridge" CCA scores as the paper does
-    tol, max_iter : the optimality at which a fit has converged, and the most sweeps over the views
-    widths : how to divide one matrix into views; one of them may be -1, for the rest
-
-    Attributes
-    ----------
-    alpha_, theta_ : one array per view, on the scale of standardised features
-    converged_, optimality_ : the certificate, which covers every feature of every view
-    targets_ : (views, subjects), the t_q
-    feature_names_ : per view, a DataFrame's column names, or None
-    """
-
-    model = "mtcoreg"
-
-    def __init__(
-        self,
-        gamma: float | None = None,
-        lam: float | Sequence[float] | None = None,
-        *,
-        loss: str = "squared",
-        init: str = "outcome",
-        tol: float = 1e-4,
-        max_iter: int = 20_000,
-        widths: Sequence[int] | None = None,
-    ) -> None:
-        self.gamma, self.lam, self.loss, self.init = gamma, lam, loss, init
-        self.tol, self.max_iter, self.widths = tol, max_iter, widths
+    @property
+    def symmetric(self) -> bool:
+        return True
 
 
-class CoReg(_Regression):
-    """Collaborative regression (Gross and Tibshirani 2015): one vector per view, given as `alpha_` and `theta_`.
+@dataclass(frozen=True, kw_only=True)
+class CoRegModel(_AlternatingModel):
+    name, title, gammas = "coreg", "CoReg", _GAMMAS
 
-    It minimises the convex::
+    def _shares_vector(self, gamma: float) -> bool:
+        return gamma < 1  # At gamma 1 CoReg's solution is all zeros, so MT-CoReg is fitted in its place.
 
-        (1 - gamma)/(2n) sum_m |y - X_m b_m|^2 + gamma/(2n) sum_{m<q} |X_m b_m - X_q b_q|^2 + lam |b|_1
 
-    At gamma 1, where that is trivial, it is `MTCoReg`, whose parameters and attributes it shares.
-    """
+@dataclass(frozen=True, kw_only=True)
+class LassoModel(_AlternatingModel):
+    name, title = "lasso", "the lasso"
 
-    model = "coreg"
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        # scikit-learn's benchmark has a single informative feature, so there is nothing for two views to agree on.
-        tags.regressor_tags.poor_score = self.widths is not None
-        return tags
-
-    def __init__(
-        self,
-        gamma: float | None = None,
-        lam: float | Sequence[float] | None = None,
-        *,
-        tol: float = 1e-4,
-        max_iter: int = 20_000,
-        widths: Sequence[int] | None = None,
-    ) -> None:
-        self.gamma, self.lam, self.tol, self.max_iter, self.widths = gamma, lam, tol, max_iter, widths
+    loss: str = Settings.loss

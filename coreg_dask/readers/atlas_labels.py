@@ -39,7 +39,7 @@ def read_labels(path: Path, codes: list[int]) -> list[str]:
     if absent := [each for each in codes if each not in labels]:
         raise InputError(
             f"{path} has no name for {len(absent):,} of the atlas's {len(codes):,} codes, such as {absent[0]}. Add "
-            "them, or give this atlas's own label file with --region-labels."
+            "them, or give this atlas's own label file with `region_labels`."
         )
     uses = Counter(labels[each] for each in codes)
     return [labels[each] if uses[labels[each]] == 1 else f"{labels[each]} ({each})" for each in codes]

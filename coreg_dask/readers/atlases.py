@@ -44,7 +44,7 @@ def read_atlas(
         names = read_labels(labels, codes.tolist())
     else:
         names = [str(code) for code in codes]
-        notes.append(f"{path.name} has no label file beside it, so regions are named by code. Give --region-labels.")
+        notes.append(f"{path.name} has no label file beside it, so regions are named by code. Give `region_labels`.")
     for source, known in ((f"view {view!r}", geometry), (path.name, atlas.geometry())):
         if not known["handedness_known"]:
             notes.append(f"Left and right are unknown in {source}, so a region may be named for the wrong side.")

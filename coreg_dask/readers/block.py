@@ -80,7 +80,7 @@ class Stream:
     notes: list[str] = field(default_factory=list)
 
 
-class Reader(Protocol):
+class ViewReader(Protocol):
     subjects: Subjects
 
     def stream(self, rows: np.ndarray, budget: Budget) -> Stream:

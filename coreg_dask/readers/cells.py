@@ -81,7 +81,7 @@ class Notation:
         """As `value`, in a column that has to hold numbers."""
         value = math.nan if cell.lower() in MISSING_AMONG_NUMBERS else self.value(cell)
         if value is None:
-            raise ValueError("is not a number. Correct it, remove the column, or declare it with --missing")
+            raise ValueError("is not a number. Correct it, remove the column, or declare it with `missing`")
         return value
 
     def plain_numbers(self, cells: list[str]) -> np.ndarray | None:
@@ -110,7 +110,7 @@ class Notation:
         if doubtful := _EITHER_WAY.fullmatch(cell.translate(_TO_ASCII)):
             if not (mark := self._decimal_mark(doubtful[1])):
                 raise ValueError(
-                    "may hold a decimal mark or a thousands separator. Give --decimal '.' or --decimal ','"
+                    "may hold a decimal mark or a thousands separator. Give `decimal='.'` or `decimal=','`"
                 )
             return _number(cell, mark)
         number = _number(cell, ".")

@@ -43,7 +43,7 @@ def read_genes(path: Path, cells: pd.DataFrame, view: str, features: pd.DataFram
         theirs, ours = (", ".join(map(str, table["chromosome"].unique()[:5])) for table in (ranges, features))
         raise InputError(
             f"No SNP of view {view!r} lies in a range of {path}. Its chromosomes include {theirs}, and the view's "
-            f"{ours}. Check the genome build, or widen the genes with --gene-window. {_LAYOUT}"
+            f"{ours}. Check the genome build, or widen the genes with `gene_window`. {_LAYOUT}"
         )
     table = _extents(ranges.iloc[np.unique(lines)])
     reading = "BED, whose starts count from 0" if is_bed else "a PLINK gene list, whose starts count from 1"

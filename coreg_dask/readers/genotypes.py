@@ -10,7 +10,7 @@ import numpy as np
 from coreg_dask.errors import InputError
 from coreg_dask.readers.bed import BedReader
 from coreg_dask.readers.bgen import BgenReader
-from coreg_dask.readers.block import Budget, Reader, Stream, Subjects
+from coreg_dask.readers.block import Budget, Stream, Subjects, ViewReader
 from coreg_dask.readers.paths import expand
 from coreg_dask.readers.pgen import PgenReader
 from coreg_dask.readers.raw import RawReader
@@ -18,7 +18,7 @@ from coreg_dask.readers.variants import variant_names
 from coreg_dask.readers.vcf import VcfReader
 from coreg_dask.readers.vcz import VczReader
 
-_READERS: dict[str, Callable[[Path, bool], Reader]] = {
+_READERS: dict[str, Callable[[Path, bool], ViewReader]] = {
     ".bed": BedReader,
     ".pgen": PgenReader,
     ".vcf": VcfReader,

@@ -62,7 +62,7 @@ class ImageReader:
         if not threads:
             needed = -(-grid.size * _BYTES_PER_POINT // 10**6)
             raise InputError(
-                f"One map of {grid.path} does not fit the memory budget. Give --memory {needed}MB or more."
+                f"One map of {grid.path} does not fit the memory budget. Give `memory='{needed}MB'` or more."
             )
         notes: list[str] = []
         points = self._points(grid, notes)
@@ -87,7 +87,7 @@ class ImageReader:
         if self._mask is None:
             if grid.size > MAX_POINTS:
                 raise InputError(
-                    f"{grid.path} has {grid.size:,} points, over the limit of {MAX_POINTS:,}. Give --mask."
+                    f"{grid.path} has {grid.size:,} points, over the limit of {MAX_POINTS:,}. Give `mask`."
                 )
             return grid.ordered(np.ones(grid.size, bool))
         values = np.nan_to_num(self._mask_values(open_maps(self._mask), grid, notes))
@@ -107,7 +107,7 @@ class ImageReader:
             if self._resample_mask:
                 notes.append(f"{mask.path.name} was resampled to the images' grid, by nearest neighbour.")
                 return mask.resampled(grid)
-            remedy = " If both are in the same space, give --resample-mask."
+            remedy = " If both are in the same space, give `resample_mask=True`."
         raise InputError(f"The mask is not on the images' grid. {_contrast(mask, grid)}{remedy}")
 
 
@@ -116,7 +116,7 @@ def _single_map(path: Path, grid: MapFile) -> MapFile:
     if file.count != 1:
         raise InputError(
             f"{path} holds {file.count} maps, and a subject has one. If they are different subjects' maps, "
-            "list their IDs in a file and give --image-ids."
+            "list their IDs in a file and give `image_ids`."
         )
     if not file.matches(grid):
         raise InputError(f"The images are on different grids. {_contrast(file, grid)} Resample them to one grid.")

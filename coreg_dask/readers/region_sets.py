@@ -10,6 +10,8 @@ from scipy.sparse import csr_array
 
 @dataclass(frozen=True, eq=False)
 class RegionSet:
+    """Named sets of one view's features, from `ld_blocks` or `read_regions`."""
+
     view: str
     kind: str
     """ld_block, atlas, gene or table."""

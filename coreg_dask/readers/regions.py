@@ -32,7 +32,7 @@ def read_region_file(
     `labels` serves only an atlas, and `window`, in kilobases, only genes. The set's `origin` says which were used.
     """
     if not (isinstance(window, Real) and 0 <= window < math.inf):
-        raise InputError(f"--gene-window is a distance in kilobases, 0 or more; got {window!r}.")
+        raise InputError(f"`gene_window` is a distance in kilobases, 0 or more; got {window!r}.")
     path = Path(file).expanduser().absolute()
     if is_image(path):
         if kind != "image" or not geometry:

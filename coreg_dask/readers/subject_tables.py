@@ -38,8 +38,8 @@ class TableOptions:
         for code in self.missing:
             if len(parts := re.split(r"[,;\s]+", code)) > 1 and all(map(is_number, parts)):
                 raise InputError(
-                    f"--missing takes one code, with a point for any decimal mark; got {code!r}. "
-                    f"For several, write --missing {parts[0]} --missing {parts[1]}."
+                    f"`missing` takes one code, with a point for any decimal mark; got {code!r}. "
+                    f"For several, write `missing={parts[:2]!r}`."
                 )
         try:
             codecs.lookup(self.encoding or "utf-8")
@@ -82,12 +82,12 @@ class SubjectTable:
         if _counts_rows(ids):
             raise InputError(
                 f"{self.path} has no known ID column, and its first column has no name and counts the rows. "
-                "Give --id-column, or put `id` above the subjects' IDs."
+                "Give `id_column`, or put `id` above the subjects' IDs."
             )
         if all(map(str.isdigit, ids)):
             self.notes.append(
                 f"{self.path.name}: the IDs were taken from the first column, which has no name. If it holds row "
-                "numbers, give --id-column."
+                "numbers, give `id_column`."
             )
 
     def _scan(self) -> tuple[Subjects, frozenset[str]]:

@@ -146,7 +146,7 @@ class Table:
             except UnicodeError as error:
                 raise InputError(
                     f"{self.path} is not {self._encoding.removesuffix('-sig').upper()} text. Save it as UTF-8, or "
-                    "state its encoding, such as --encoding cp1252 or --encoding utf-16."
+                    "state its encoding, such as `encoding='cp1252'` or `encoding='utf-16'`."
                 ) from error
 
     def _filled_rows(self) -> Iterator[Row]:

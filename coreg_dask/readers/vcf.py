@@ -41,7 +41,7 @@ class VcfReader:
         if "DS" in fields and (calls is None or not self._hard_calls):
             dosages = record.format("DS")
             if dosages.dtype.kind != "f" or dosages.shape[1] != alternates:
-                raise InputError(f"{where}: DS must be a Float for each ALT allele. Use --hard-calls to read GT.")
+                raise InputError(f"{where}: DS must be a Float for each ALT allele. Use `hard_calls=True` to read GT.")
             return with_dosages(calls, dosages[rows].T)
         if calls is None:
             raise InputError(f"{where} has neither calls (GT) nor dosages (DS).")

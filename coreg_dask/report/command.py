@@ -1,23 +1,21 @@
 """The command, and the Python call, that give a run again."""
 
 import shlex
-from dataclasses import MISSING, fields
 from typing import Any
 
-from coreg_dask.analysis.result import Result
-from coreg_dask.analysis.settings import Settings
-from coreg_dask.resampling.grids import GAMMAS
-from coreg_dask.solvers.recipe import Recipe
+from coreg_dask.analysis.findings import Findings
+from coreg_dask.models import MODELS
+from coreg_dask.resampling.rules import FalseSelectionBound, FixedThreshold
+from coreg_dask.settings import Settings
 
-_DEFAULTS = {each.name: each.default for kind in (Recipe, Settings) for each in fields(kind) if each.default != MISSING}
 _UNSAVED = "study.zarr"
 
 
-def command(result: Result) -> str | None:
-    """None if a covariate's name holds a comma, at which the command line would split it."""
-    if any("," in name for name in result.settings.covariates):
+def command(result: Findings) -> str | None:
+    """None for what only Python can give: a user's own model or rule, or a covariate with a comma in its name."""
+    if _own_objects(result) or any("," in name for name in result.settings.covariates):
         return None
-    lines = [shlex.join(["coreg-dask", "run", result.study["address"] or _UNSAVED, "-o", "results"])]
+    lines = [shlex.join(["coreg-dask", "run", _study(result), "-o", "results"])]
     for name, value in _options(result).items():
         option = f"--{name.replace('_', '-')}"
         for words in [[option]] if value is True else [[option, text] for text in _texts(name, value)]:
@@ -28,19 +26,30 @@ def command(result: Result) -> str | None:
     return " \\\n    ".join(lines)
 
 
-def call(result: Result) -> str:
-    options = (f"{name}={value!r}" for name, value in _options(result).items())
-    arguments = [repr(result.study["address"] or _UNSAVED), "'results'", *options]
-    return "import coreg_dask as cd\n\nresult = cd.run(\n" + "".join(f"    {each},\n" for each in arguments) + ")"
+def call(result: Findings) -> str:
+    own = _own_objects(result)
+    options = [f"{name}={value!r}" for name, value in _options(result).items() if name not in own]
+    arguments = [f"{each}," for each in (repr(_study(result)), "'results'", *options)]
+    arguments += [f"{name}=...,  # {title}" for name, title in own.items()]
+    return "import coreg_dask as cd\n\nresult = cd.run(\n" + "".join(f"    {each}\n" for each in arguments) + ")"
 
 
-def _options(result: Result) -> dict[str, Any]:
+def _study(result: Findings) -> str:
+    """A study that was in memory, or was edited there, has to be saved first."""
+    return _UNSAVED if result.study["edited"] else result.study["address"] or _UNSAVED
+
+
+def _own_objects(result: Findings) -> dict[str, str]:
+    """The user's own model and rule, by the option that takes each."""
+    model = {} if result.model.name in MODELS else {"model": result.model.title}
+    built_in = result.stable.rule in (FixedThreshold.__name__, FalseSelectionBound.__name__)
+    return model | ({} if built_in else {"rule": result.stable.rule})
+
+
+def _options(result: Findings) -> dict[str, Any]:
     """The keywords of `run` that are not at their defaults."""
-    settings = result.settings
-    options = {name: value for name, value in settings.as_dict().items() if value not in (_DEFAULTS.get(name), [])}
-    default = list(GAMMAS) if len(settings.views) > 1 else [0]
-    if settings.recipe.canonical or settings.recipe.model == "lasso" or settings.gamma == default:
-        del options["gamma"]
+    settings, defaults = result.settings, Settings().as_dict()
+    options = {name: value for name, value in settings.as_dict().items() if value != defaults[name]}
     if settings.lam:
         options["lam"] = [lam[0] if len(set(lam)) == 1 else tuple(lam) for lam in settings.lam]
     for regions in result.region_sets:

@@ -6,8 +6,8 @@ from itertools import combinations, islice
 
 from matplotlib.figure import Figure
 
-from coreg_dask.analysis.conclusions import feature_noun, features_of
-from coreg_dask.analysis.result import Result
+from coreg_dask.analysis.findings import Findings
+from coreg_dask.report.conclusions import feature_noun, features_of
 from coreg_dask.report.figures.brain import plot_brain
 from coreg_dask.report.figures.canvas import as_svg
 from coreg_dask.report.figures.correlations import plot_correlations
@@ -19,31 +19,30 @@ _MOST_PAIRS, _MOST_COMPONENTS = 6, 3
 
 
 @dataclass(frozen=True)
-class Plate:
+class PageFigure:
     file: str
     svg: bytes
     title: str
     caption: str
 
     @classmethod
-    def of(cls, name: str, figure: Figure, title: str, *sentences: object) -> "Plate":
+    def of(cls, name: str, figure: Figure, title: str, *sentences: object) -> "PageFigure":
         """Sentences that are false are left out."""
         return cls(f"figures/{name}.svg", as_svg(figure), title, " ".join(str(each) for each in sentences if each))
 
 
-def score_plates(result: Result) -> Iterator[Plate]:
-    tuned, recipe = result.tuning.tuned, result.settings.recipe
-    if len(tuned.points) > 1:
-        yield Plate.of(
+def score_figures(result: Findings) -> Iterator[PageFigure]:
+    if len(result.tuning.points) > 1:
+        yield PageFigure.of(
             "tuning",
             plot_tuning(result),
             "Held-out scores over the grid.",
-            f"Bars are one standard error over {tuned.home.max() + 1} folds.",
-            tuned.predicts and "The error is relative to a model without the views: at 1, they add nothing.",
+            f"Bars are one standard error over {result.tuning.held_out.folds} folds.",
+            result.tuning.predicts and "The error is relative to a model without the views: at 1, they add nothing.",
             "The chosen point's scores are optimistic, since it was chosen for them.",
         )
     if test := result.permutation_test:
-        yield Plate.of(
+        yield PageFigure.of(
             "permutations",
             plot_permutations(result),
             "The permutation test.",
@@ -51,27 +50,30 @@ def score_plates(result: Result) -> Iterator[Plate]:
             "with the outcome shuffled. Lower is better."
             if test.statistic == "rss"
             else "with the views' subjects mismatched. Higher is better.",
-            recipe.components > 1 and "The correlation is the mean over components.",
+            result.model.components > 1 and "The correlation is the mean over components.",
         )
 
 
-def view_plates(result: Result, view: str) -> Iterator[Plate]:
-    recipe = result.settings.recipe
+def view_figures(result: Findings, view: str) -> Iterator[PageFigure]:
     if result.stability.mean_selected(view):
-        maps = [] if recipe.model == "rcca" else list(_maps(result, view))
+        maps = [] if not result.model.selects else list(_maps(result, view))
         yield from maps
-        for component in range(min(recipe.components, _MOST_COMPONENTS) if recipe.canonical or not maps else 0):
-            yield Plate.of(
+        for component in range(
+            min(result.model.components, _MOST_COMPONENTS) if not result.model.predicts or not maps else 0
+        ):
+            yield PageFigure.of(
                 f"features_{view}" + (f".{component + 1}" if component else ""),
                 plot_features(result, view, component=component),
                 f"The leading {features_of(result, view)}"
-                + (f" in component {component + 1}." if recipe.components > 1 else "."),
-                recipe.model != "rcca" and "Red bars reach the threshold, which is dashed.",
+                + (f" in component {component + 1}." if result.model.components > 1 else "."),
+                result.model.selects and "Red bars reach the threshold, which is dashed.",
                 "Dots are median coefficients, and lines span 5% to 95% of the resamples that used the feature.",
-                recipe.components > 1 and recipe.model != "rcca" and "A frequency counts selection in any component.",
+                result.model.components > 1
+                and result.model.selects
+                and "A frequency counts selection in any component.",
             )
-    if result.path and recipe.model != "rcca":
-        yield Plate.of(
+    if result.path and result.model.selects:
+        yield PageFigure.of(
             f"path_{view}",
             plot_path(result, view),
             f"Stability paths in {view}.",
@@ -80,10 +82,10 @@ def view_plates(result: Result, view: str) -> Iterator[Plate]:
         )
 
 
-def _maps(result: Result, view: str) -> Iterator[Plate]:
+def _maps(result: Findings, view: str) -> Iterator[PageFigure]:
     meta, title = result.metas[view], f"Selection frequencies of the {features_of(result, view)}."
     if meta.kind == "image" and meta.geometry:
-        yield Plate.of(
+        yield PageFigure.of(
             f"brain_{view}",
             plot_brain(result, view),
             title,
@@ -94,7 +96,7 @@ def _maps(result: Result, view: str) -> Iterator[Plate]:
             else "on the study's own mask, since the images' headers do not say that they are in MNI space.",
         )
     elif meta.kind == "genotypes":
-        yield Plate.of(
+        yield PageFigure.of(
             f"genome_{view}",
             plot_genome(result, view),
             title,
@@ -102,7 +104,7 @@ def _maps(result: Result, view: str) -> Iterator[Plate]:
             "stable when none of its SNPs is. The leading stable loci are named by their most frequent SNP.",
         )
     elif meta.kind == "surface" and feature_noun(meta) != "parcel":
-        yield Plate.of(
+        yield PageFigure.of(
             f"surface_{view}",
             plot_surface(result, view),
             title,
@@ -111,10 +113,10 @@ def _maps(result: Result, view: str) -> Iterator[Plate]:
         )
 
 
-def correlation_plates(result: Result) -> Iterator[Plate]:
+def correlation_figures(result: Findings) -> Iterator[PageFigure]:
     views = [view for view in result.metas if result.stability.mean_selected(view)]
     for first, second in islice(combinations(views, 2), _MOST_PAIRS):
-        yield Plate.of(
+        yield PageFigure.of(
             f"correlations_{first}.{second}",
             plot_correlations(result, first, second),
             f"Correlations of {first} with {second}.",

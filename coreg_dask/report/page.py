@@ -9,33 +9,35 @@ from itertools import count
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
-from coreg_dask.analysis.conclusions import cautions, counted, describe_view, feature_noun, listed, model_name
-from coreg_dask.analysis.result import Result
+from coreg_dask.analysis.findings import Findings
 from coreg_dask.report import gallery, tables
 from coreg_dask.report.command import call, command
+from coreg_dask.report.conclusions import Facts, cautions, counted, describe_view, feature_noun, listed
 from coreg_dask.report.methods import methods
 
 
-def report_files(result: Result) -> Iterator[tuple[str, bytes]]:
+def report_files(result: Findings, facts: Facts) -> Iterator[tuple[str, bytes]]:
     """The name and content of each figure, and then of the page."""
-    facts, (paragraph, references) = result.summary, methods(result)
-    scores, correlations = list(gallery.score_plates(result)), list(gallery.correlation_plates(result))
-    plates = {view: list(gallery.view_plates(result, view)) for view in result.metas}
-    for group in (scores, *plates.values(), correlations):
-        yield from ((plate.file, plate.svg) for plate in group)
+    paragraph, references = methods(result)
+    scores, correlations = list(gallery.score_figures(result)), list(gallery.correlation_figures(result))
+    figures = {view: list(gallery.view_figures(result, view)) for view in result.metas}
+    for group in (scores, *figures.values(), correlations):
+        yield from ((figure.file, figure.svg) for figure in group)
     warnings = list(cautions(result, facts))
     page = _template().render(
         facts=facts,
         title=_title(result),
-        model=model_name(result),
-        tiles=list(_tiles(result)),
+        model=result.stability.title,
+        tiles=list(_tiles(result, facts)),
         findings=[sentence for sentence in facts["conclusions"] if sentence not in warnings],
         cautions=warnings,
         scores=scores,
-        score_tables=tables.score_tables(result),
-        views={view: (describe_view(result, view), plates[view], tables.view_tables(result, view)) for view in plates},
+        score_tables=tables.score_tables(result, facts),
+        views={
+            view: (describe_view(result, view), figures[view], tables.view_tables(result, view)) for view in figures
+        },
         correlations=correlations,
-        check_tables=tables.check_tables(result),
+        check_tables=tables.check_tables(result, facts),
         notes=result.study["notes"] + [note for each in result.region_sets for note in each.origin.get("notes", ())],
         methods=paragraph,
         references=references,
@@ -57,20 +59,19 @@ def _template() -> Template:
 
 
 def _prose(text: str) -> Markup:
-    """Set the options that a sentence names as code, which no line break splits."""
-    return Markup(re.sub(r"(?<= )--[a-z]+(-[a-z]+)*( pairs| 1\b)?", r"<code>\g<0></code>", str(escape(text))))
+    """Set the options that a sentence names in backticks as code."""
+    return Markup(re.sub(r"`([a-z_]+(=[^`]+)?)`", r"<code>\1</code>", str(escape(text))))
 
 
-def _title(result: Result) -> str:
+def _title(result: Findings) -> str:
     views, outcome = listed(result.metas), result.cohort.outcome
-    if outcome is None or result.settings.recipe.canonical:
+    if outcome is None or not result.model.predicts:
         return f"What {views} share"
     return f"Predicting {outcome.name}{f' ({outcome.positive})' if outcome.others else ''} from {views}"
 
 
-def _tiles(result: Result) -> Iterator[tuple[str, str]]:
+def _tiles(result: Findings, facts: Facts) -> Iterator[tuple[str, str]]:
     """The few numbers that a reader looks for first, each with its label."""
-    facts = result.summary
     scores = facts["nested_scores"] or facts["tuning_scores"]
     source = "nested" if facts["nested_scores"] else "optimistic" if facts["chosen"]["tuned"] else "cross-validated"
     yield f"{facts['subjects']['used']:,}", "subjects"
@@ -80,7 +81,7 @@ def _tiles(result: Result) -> Iterator[tuple[str, str]]:
         yield f"{scores['correlation']:.2f}", f"held-out correlation of the views ({source})"
     if test := facts["permutation_test"]:
         yield f"p = {test['p_value']:.2g}", f"from {counted(test['permutations'], 'permutation')}"
-    for view, each in facts["views"].items() if result.settings.recipe.model != "rcca" else ():
+    for view, each in facts["views"].items() if result.model.selects else ():
         noun, regions = feature_noun(result.metas[view]), sum((each["stable_regions"] or {}).values())
         label = f"stable {noun}{'s' * (each['stable'] != 1)}" + f" in {view}" * (view.lower() != f"{noun.lower()}s")
         yield f"{each['stable']:,}", label + f", and {counted(regions, 'stable region')}" * bool(regions)

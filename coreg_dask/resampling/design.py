@@ -1,6 +1,7 @@
 """The per-subject arrays of an analysis. They are small, and travel with each task."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -11,16 +12,17 @@ _PURPOSES = "folds", "bootstrap", "pairs", "permutation"
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    outcome: np.ndarray | None
-    covariates: np.ndarray
-    families: np.ndarray
+    outcome: Annotated[np.ndarray | None, "subject"]
+    covariates: Annotated[np.ndarray, "subject, covariate"]
+    families: Annotated[np.ndarray, "subject"]
     """Numbered from 0. Unrelated subjects are families of one."""
     binary: bool = False
     """The outcome is 0 or 1, and draws are stratified by it."""
     seed: int = 0
-    training: np.ndarray | None = None
+    training: Annotated[np.ndarray | None, "subject"] = None
     """Inside an outer fold, the subjects who may be looked at."""
     outer: int = 0
+    """The number of that outer fold, from 1. It gives the inner folds a random stream of their own."""
 
     @property
     def subjects(self) -> int:

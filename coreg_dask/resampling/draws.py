@@ -12,16 +12,16 @@ def deal_folds(design: Design, folds: int) -> np.ndarray:
     present = np.flatnonzero(members.any(axis=1))
     if len(present) < folds:
         units = "subjects" if members.sum() == len(present) else "groups"
-        raise InputError(f"{folds} folds need as many {units}, and there are {len(present)}. Lower --folds.")
+        raise InputError(f"{folds} folds need as many {units}, and there are {len(present)}. Lower `folds`.")
     order = design.random("folds").permutation(present)
     order = order[np.argsort(-members[order].sum(axis=1), kind="stable")]
     # A family goes where its own classes are scarcest; the small term sends ties to the smallest fold.
     crowding = members / np.maximum(members.sum(axis=0), 1) + 1e-6 / design.subjects**2
-    held, home = np.zeros((folds, members.shape[1])), np.full(len(members), -1)
+    held, fold = np.zeros((folds, members.shape[1])), np.full(len(members), -1)
     for turn, family in enumerate(order):
-        home[family] = turn if turn < folds and len(present) < 2 * folds else (held @ crowding[family]).argmin()
-        held[home[family]] += members[family]
-    return home[design.families]
+        fold[family] = turn if turn < folds and len(present) < 2 * folds else (held @ crowding[family]).argmin()
+        held[fold[family]] += members[family]
+    return fold[design.families]
 
 
 def draw(design: Design, scheme: str, number: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What a job is, and the bench on which a worker does its part of one."""
+"""What a job is, and the workspace in which a worker does its part of one."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,11 @@ FITS_IN_BATCH = 50
 
 
 class Job(Protocol):
-    """Numbered items of work, each of which depends on its number alone."""
+    """Numbered items of work, each of which depends on its number alone.
+
+    A job is a dataclass, and its fields name its checkpoints. A field that only sets how many items there are has
+    `compare=False`, so that a longer job finds the checkpoints of a shorter one.
+    """
 
     @property
     def items(self) -> int: ...
@@ -26,7 +30,7 @@ class Job(Protocol):
     def batch(self) -> int:
         """The items in one task."""
 
-    def run(self, bench: "Bench", design: Design, items: range) -> Arrays: ...
+    def run(self, workspace: "Workspace", design: Design, items: range) -> Arrays: ...
 
 
 class Single:
@@ -36,29 +40,31 @@ class Single:
 
 
 Execute = Callable[[str, Job, Design], Arrays]
-"""Does a whole job under a name: on a cluster, on the spot, or by reading what a run has stored."""
+"""Does a whole job under a name: on a cluster, or inside one task with `Workspace.execute`."""
 
 
 @dataclass(frozen=True)
-class Bench:
+class Workspace:
+    """The views as a worker holds them, and the memory that it may spend on fits."""
+
     views: Sequence[Columns]
     budget: float = np.inf
     """The bytes that fits in progress may take."""
-    pause: Callable[[], None] = lambda: None
+    check_cancelled: Callable[[], None] = lambda: None
     """Called between steps; raises if the task is no longer wanted."""
     storage: Callable[[tuple[int, int], np.dtype], Storage] = np.empty
     """Makes room for a further view."""
 
     def solve(self, problems: Sequence[Problem]) -> Iterator[Solution]:
-        """Solve as many at a time as the budget allows. No fit's route depends on its company."""
+        """Solve as many at a time as the budget allows. A fit's result does not depend on the others."""
         vectors = 4 * max(len(problem.rows.basis) for problem in problems) + 24 * len(self.views)
         each = 4 * sum(view.width for view in self.views) + 4 * vectors * self.views[0].subjects
         parts = np.clip(np.ceil(len(problems) * each / self.budget), 1, len(problems))
         for part in np.array_split(np.arange(len(problems)), int(parts)):
-            yield from solve(self.views, [problems[i] for i in part], self.pause)
+            yield from solve(self.views, [problems[i] for i in part], self.check_cancelled)
 
     def execute(self, name: str, job: Job, design: Design) -> Arrays:
-        """With no other worker to keep busy, batches are larger, so that the slowest fits' last scans have company."""
+        """Do a whole job here. Batches are larger than on a cluster, so that more fits share each scan."""
         step = 5 * job.batch
         return join(
             job.run(self, design, range(job.items)[start : start + step]) for start in range(0, job.items, step)

@@ -1,141 +1,238 @@
 """Starting and resuming runs."""
 
-import json
-import subprocess
-import sys
-import threading
-from collections.abc import Mapping
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Literal
 
-from coreg_dask.analysis.regions import given_regions
-from coreg_dask.analysis.result import Result
-from coreg_dask.analysis.settings import Settings
-from coreg_dask.analysis.steps import check_exchangeable
-from coreg_dask.cluster.clients import Place
+from coreg_dask.cluster.clients import Cluster, ClusterChoice
 from coreg_dask.cluster.detaching import leave_with
 from coreg_dask.cluster.preflight import check_cluster, check_output
-from coreg_dask.cluster.supply import Supply
-from coreg_dask.design.cohort import Cohort
+from coreg_dask.cluster.task_data import TaskData
 from coreg_dask.errors import InputError
-from coreg_dask.resampling.draws import deal_folds
-from coreg_dask.runs.conductor import conduct, conduct_queued
-from coreg_dask.runs.folder import Request, store_of
+from coreg_dask.resampling.rules import SelectionRule
+from coreg_dask.runs.driver import drive, drive_queued, start_process
 from coreg_dask.runs.handle import Run
-from coreg_dask.store.addresses import Address, exists, resolve
-from coreg_dask.store.run_owner import Owner, identify
+from coreg_dask.runs.request import Request, study_entry
+from coreg_dask.runs.result import Result
+from coreg_dask.settings import Settings
+from coreg_dask.store.addresses import Address, exists
+from coreg_dask.store.run_owner import Owner
 from coreg_dask.store.study import Study, open_study
+
+if TYPE_CHECKING:
+    from coreg_dask.analysis.calls import AnyModel, Penalties
 
 
 def run(
     study: Study | Address,
     output: Address,
     *,
-    model: Any = "mtcoreg",
-    client: Any = None,
+    outcome: str | None = Settings.outcome,
+    positive: str | float | None = Settings.positive,
+    covariates: str | Sequence[str] = Settings.covariates,
+    categorical: str | Sequence[str] = Settings.categorical,
+    genotype_pcs: int = Settings.genotype_pcs,
+    groups: str | None = Settings.groups,
+    views: str | Sequence[str] = Settings.views,
+    model: AnyModel = Settings.model,
+    loss: Literal["squared", "logistic"] | None = None,
+    init: Literal["outcome", "ridge"] | None = None,
+    components: int | None = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    gamma: float | Sequence[float] | None = None,
+    lam: Penalties | None = None,
+    folds: int = Settings.folds,
+    resamples: int = Settings.resamples,
+    scheme: Literal["bootstrap", "pairs"] = Settings.scheme,
+    threshold: float | None = None,
+    max_false: float | None = None,
+    rule: SelectionRule | None = None,
+    regions: Mapping[str, Address | Sequence[Address]] | None = None,
+    region_labels: Mapping[str, Address] | None = None,
+    gene_window: float = 0.0,
+    nested: bool = Settings.nested,
+    path: bool = Settings.path,
+    permutations: int = Settings.permutations,
+    seed: int = Settings.seed,
+    client: Cluster | None = None,
     workers: int | None = None,
     memory_limit: str | int | None = None,
     progress: bool = True,
-    **options: Any,
 ) -> Result:
-    """Tune a model, refit it, resample it, and write the tables, maps and report. The same call again resumes.
+    """Tune a model, refit it on resamples, and write the tables, maps and report. The same call again resumes.
+
+    The options from `resamples` to `permutations`, but for `scheme`, may change when a run is given again.
 
     Parameters
     ----------
-    study, output : a study or its address, and the folder for the results; paths or URLs
-    model : "mtcoreg", "coreg", "lasso", "scca", "rcca", or an estimator
-    client : a Dask client, a cluster or a scheduler's address. By default the active client, or an embedded cluster.
-    workers, memory_limit : start so many worker processes, each with this much memory
-    outcome, positive, covariates, categorical, groups, views, genotype_pcs, seed : the `DesignOptions`
-    gamma, lam, folds : as for `cross_validate`
-    loss, init, components, tol, max_iter : as for the estimators
-    resamples, scheme : as for `stability`
-    threshold, max_false : the frequency from which a feature is stable, or the bound that sets it
-    regions, region_labels, gene_window : for each view a file of regions and an atlas's labels; see `read_regions`
-    permutations, nested, path : add a permutation test, nested cross-validation, or a stability path
+    study : Study, path or URL
+        The views and phenotypes.
+    output : path or URL
+        The folder for the results.
+    outcome : str, optional
+        The phenotype to predict. CCA needs none.
+    positive : str or number, optional
+        The level of the outcome to set against the rest.
+    covariates : str or list of str
+        Phenotypes that are removed inside every fit. Columns of text are categories.
+    categorical : str or list of str
+        Covariates whose numbers are codes for categories.
+    genotype_pcs : int
+        Add so many principal components of the genotypes as covariates.
+    groups : str, optional
+        The column of families, which stay together in every fold, draw and permutation.
+    views : str or list of str
+        The views to use. By default, all of them.
+    model : str, estimator or Model
+        "mtcoreg", "coreg", "lasso", "scca" (sparse CCA), "rcca" (ridge CCA), an estimator, or a model of your own.
+    loss, init, components, tol, max_iter : optional
+        The model's parameters, which the estimators describe. By default, the model's own.
+    gamma, lam : float or list, optional
+        The values to try. A value of lam may be a tuple with a penalty for each view. Where one is not given, the
+        estimator's own value is kept, and if that is None the default grid is searched.
+    folds : int
+        The folds of cross-validation.
+    resamples : int
+        The number of refits.
+    scheme : {"bootstrap", "pairs"}
+        Draw subjects with replacement, or in complementary halves, which a bound on false selections needs.
+    threshold : float, default 0.9
+        The frequency from which a feature is stable.
+    max_false : float, optional
+        Set each view's threshold for at most so many expected false selections. It needs `scheme="pairs"`.
+    rule : SelectionRule, optional
+        A rule of your own, in place of `threshold` or `max_false`.
+    regions : dict, optional
+        For a view, an atlas, a list of gene ranges or a table of regions, or a list of such files.
+    region_labels : dict, optional
+        For a view, its atlas's codes and names. By default, a file of the same name beside the atlas.
+    gene_window : float
+        Widen each gene by so many kilobases on both sides.
+    nested : bool
+        Score the tuning itself on outer folds, and classify on its features.
+    path : bool
+        Add frequencies from twice the chosen lam to half of it.
+    permutations : int
+        Add a permutation test of this size. Each permutation costs a whole tuning.
+    seed : int
+        It fixes every fold, draw and permutation, on any cluster.
+    client : Client, cluster or str, optional
+        A Dask client, a cluster object or a scheduler's address. By default the active client, or else threads.
+    workers : int, optional
+        Start so many worker processes.
+    memory_limit : str or int, optional
+        The memory of each of those, such as "4GB".
+    progress : bool
+        Show progress bars.
+
+    Returns
+    -------
+    Result
     """
-    place = Place(client, workers, memory_limit)
-    request, cohort = _request(study, output, model, **options)
-    with place.connect() as connected:
-        if place.existing:
-            check_cluster(connected, Supply.of(request.study, request.settings.views, cohort.keep))
-        with Owner(store_of(request.folder)) as owner:
-            return conduct(request.folder, request.open(), owner, request.study, connected, progress)
+    arguments = dict(locals())
+    cluster = ClusterChoice(client, workers, memory_limit)
+    study = study if isinstance(study, Study) else open_study(study)
+    request, setup = Request.of(study, arguments)
+    with cluster.connect() as connected:
+        if cluster.existing:
+            check_cluster(connected, TaskData.of(study, setup.settings.views, setup.cohort.keep))
+        with Owner(request.store) as owner:
+            return drive(request, request.open(study, setup), owner, study, connected, progress)
 
 
 def submit(
     study: Study | Address,
     output: Address,
     *,
-    model: Any = "mtcoreg",
-    client: Any = None,
+    outcome: str | None = Settings.outcome,
+    positive: str | float | None = Settings.positive,
+    covariates: str | Sequence[str] = Settings.covariates,
+    categorical: str | Sequence[str] = Settings.categorical,
+    genotype_pcs: int = Settings.genotype_pcs,
+    groups: str | None = Settings.groups,
+    views: str | Sequence[str] = Settings.views,
+    model: AnyModel = Settings.model,
+    loss: Literal["squared", "logistic"] | None = None,
+    init: Literal["outcome", "ridge"] | None = None,
+    components: int | None = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    gamma: float | Sequence[float] | None = None,
+    lam: Penalties | None = None,
+    folds: int = Settings.folds,
+    resamples: int = Settings.resamples,
+    scheme: Literal["bootstrap", "pairs"] = Settings.scheme,
+    threshold: float | None = None,
+    max_false: float | None = None,
+    rule: SelectionRule | None = None,
+    regions: Mapping[str, Address | Sequence[Address]] | None = None,
+    region_labels: Mapping[str, Address] | None = None,
+    gene_window: float = 0.0,
+    nested: bool = Settings.nested,
+    path: bool = Settings.path,
+    permutations: int = Settings.permutations,
+    seed: int = Settings.seed,
+    client: Cluster | None = None,
     workers: int | None = None,
     memory_limit: str | int | None = None,
-    **options: Any,
 ) -> Run:
     """Start a `run` that goes on after this process has ended, and return at once.
 
-    With no cluster it goes on in a background process. An in-memory study is first saved as `study.zarr` in `output`.
+    With no cluster it goes on in a background process.
+
+    Parameters
+    ----------
+    study : Study, path or URL
+        The views and phenotypes. A study in memory is first saved as `study.zarr` in `output`.
+    output : path or URL
+        The folder for the results. On a cluster, the workers must be able to write there.
+    outcome, positive, covariates, categorical, genotype_pcs, groups, views, seed
+        Who and what is analysed. `run` describes each of these, and those below.
+    model, loss, init, components, tol, max_iter, gamma, lam, folds
+        The model and its tuning.
+    resamples, scheme, threshold, max_false, rule, regions, region_labels, gene_window
+        The refits, and what counts as stable.
+    nested, path, permutations
+        Further steps.
+    client, workers, memory_limit
+        Where the work is done.
+
+    Returns
+    -------
+    Run
+        A handle to watch it, cancel it, wait for it or read its result.
     """
-    place = Place(client, workers, memory_limit)
-    request, cohort = _request(study, output, model, **options)
-    folder = request.folder
+    arguments = dict(locals())
+    cluster = ClusterChoice(client, workers, memory_limit)
+    study = study if isinstance(study, Study) else open_study(study)
+    request, setup = Request.of(study, arguments)
     with ExitStack() as stack:
-        if connected := place.existing and stack.enter_context(place.connect()):
-            check_cluster(connected, Supply.of(request.study, request.settings.views, cohort.keep))
-            check_output(connected, store_of(folder))
-        owner = stack.enter_context(Owner(store_of(folder)))
-        replace(request, study=_stored(request.study, f"{folder}/study.zarr")).open()
+        if connected := cluster.existing and stack.enter_context(cluster.connect()):
+            check_cluster(connected, TaskData.of(study, setup.settings.views, setup.cohort.keep))
+            check_output(connected, request.store)
+        owner = stack.enter_context(Owner(request.store))
+        if not study.address:
+            study = _saved(study, f"{request.folder}/study.zarr")
+            request = replace(request, study=study_entry(study, setup))
+        request.open(study, setup)
         if connected:
             owner.report(state="queued", process=0)
-            leave_with(connected, f"coreg-run-{owner.token}", partial(conduct_queued, folder, owner.token))
+            leave_with(connected, f"coreg-run-{owner.token}", partial(drive_queued, request, owner.token))
         else:
-            arguments = {"folder": folder, "token": owner.token, "workers": workers, "memory_limit": memory_limit}
-            owner.report(state="queued", **_start_process(arguments))
-    return Run(folder)
+            call = partial(drive_queued, request, owner.token, workers=workers, memory_limit=memory_limit)
+            owner.report(state="queued", **start_process(call))
+    return Run(request.folder, submitted=True)
 
 
-def _request(
-    study: Study | Address,
-    output: Address,
-    model: Any,
-    regions: Mapping[str, Any] | None = None,
-    region_labels: Mapping[str, Address] | None = None,
-    gene_window: float = 0.0,
-    **options: Any,
-) -> tuple[Request, Cohort]:
-    """Find every mistake that can be found before anything is started or written."""
-    study = study if isinstance(study, Study) else open_study(study)
-    if hasattr(model, "tuned_over_") and (options.get("nested") or options.get("permutations")):
-        raise InputError("A best_model would flatter the permutation test and the nested score. Let the run tune.")
-    settings, cohort = Settings.of(study, model, **options)
-    if settings.point is None:
-        deal_folds(cohort.design, settings.folds)
-    if settings.permutations:
-        check_exchangeable(settings, cohort)
-    metas = {view: study.meta[view] for view in settings.views}
-    request = Request(resolve(output), study, settings, given_regions(metas, regions, region_labels, gene_window))
-    request.check()
-    return request, cohort
-
-
-def _stored(study: Study, address: str) -> Study:
-    if study.address:
-        return study
+def _saved(study: Study, address: str) -> Study:
     if not exists(f"{address}/zarr.json"):
         return study.save(address)
     if (saved := open_study(address)).fingerprint != study.fingerprint:
         raise InputError(f"{address} holds another study. Choose another folder.")
-    saved.samples = study.samples
+    saved.samples, saved.meta = study.samples, study.meta
     return saved
-
-
-def _start_process(arguments: dict[str, Any]) -> dict[str, Any]:
-    command = [sys.executable, "-P", "-m", "coreg_dask.runs.conductor", json.dumps(arguments)]
-    nowhere = subprocess.DEVNULL
-    process = subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere, start_new_session=True)
-    identity = identify(process.pid)
-    threading.Thread(target=process.wait, daemon=True).start()
-    return identity

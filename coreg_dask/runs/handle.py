@@ -3,23 +3,32 @@
 from __future__ import annotations
 
 import time
+import warnings
 from html import escape
 from typing import TYPE_CHECKING
 
-from coreg_dask.errors import Cancelled, RunError, StoreError
+from coreg_dask.errors import Cancelled, FileWarning, RunError, StoreError
 from coreg_dask.progress import progress_bar
 from coreg_dask.store.addresses import Address, resolve
 from coreg_dask.store.run_owner import SILENT_SECONDS, Status, read_status, request_cancel
 
 if TYPE_CHECKING:
-    from coreg_dask.analysis.result import Result
+    from coreg_dask.runs.result import Result
 
 _POLL_SECONDS = 0.25
 
 
 class Run:
-    def __init__(self, folder: str) -> None:
-        self.folder, self.store = folder, f"{folder}/run.zarr"
+    """A handle on a run, from `submit` or `open_run`.
+
+    Attributes
+    ----------
+    folder : str
+        The path or URL of the run's folder.
+    """
+
+    def __init__(self, folder: str, *, submitted: bool = False) -> None:
+        self.folder, self.store, self._submitted = folder, f"{folder}/run.zarr", submitted
 
     def progress(self) -> Status:
         """Return the run's `state`, its `stage`, and how many of that stage's `total` items are `done`."""
@@ -51,13 +60,22 @@ class Run:
         return status
 
     def result(self, timeout: float | None = None, *, progress: bool = True) -> Result:
-        """Wait for the run, and return what it found."""
-        from coreg_dask.analysis.result import Result
+        """Wait for the run, and return what it found.
+
+        If an extension of a finished run was stopped, a handle from `open_run` warns and returns the finished run.
+        """
+        from coreg_dask.runs.storage import load, load_finished  # The `status` command has no need of these.
         from coreg_dask.store.run import RunStore
 
-        if (status := self.wait(timeout, progress=progress)).state != "done":
-            raise (Cancelled if status.state == "cancelled" else RunError)(f"The run in {self.folder} is {status}")
-        return Result.read(RunStore(self.store))
+        if (status := self.wait(timeout, progress=progress)).state == "done":
+            return load_finished(RunStore(self.store))
+        if not self._submitted and RunStore.exists(self.store) and (result := load(RunStore(self.store))):
+            message = (
+                f"The last command on {self.folder} did not finish ({status.state}). This is the result before it."
+            )
+            warnings.warn(message, FileWarning, stacklevel=2)
+            return result
+        raise (Cancelled if status.state == "cancelled" else RunError)(f"The run in {self.folder} is {status}")
 
     def __repr__(self) -> str:
         return f"<Run in {self.folder}: {self.progress()}>"
@@ -79,7 +97,17 @@ def _goes_on(status: Status) -> bool:
 
 
 def open_run(folder: Address) -> Run:
-    """Open the run in a folder, to watch it, cancel it, wait for it or read its result."""
+    """Open a run, to watch it, cancel it, wait for it or read its result.
+
+    Parameters
+    ----------
+    folder : path or URL
+        The run's folder.
+
+    Returns
+    -------
+    Run
+    """
     run = Run(resolve(folder).removesuffix("/run.zarr"))
     run.progress()
     return run

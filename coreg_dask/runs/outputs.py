@@ -1,96 +1,87 @@
-"""The files of a finished run. All of them are made from `run.zarr`, and can be made again."""
+"""Brings a run's folder up to date with a result, without losing anything that the user put there."""
 
-import json
+import hashlib
 import re
-from collections.abc import Iterable, Iterator
+import warnings
 
-import numpy as np
-import pandas as pd
-
-from coreg_dask.analysis.result import Result
-from coreg_dask.store.addresses import exists, filesystem
-from coreg_dask.store.files import write_file
-from coreg_dask.store.maps import map_file
+from coreg_dask.errors import FileWarning, StoreError
+from coreg_dask.runs.rendering import render
+from coreg_dask.runs.result import Result
+from coreg_dask.runs.storage import stored_outputs, write_records
+from coreg_dask.store.addresses import exists
+from coreg_dask.store.files import names_in, read_file, remove_drafts, remove_file, write_file
 from coreg_dask.store.run import RunStore
+from coreg_dask.store.run_owner import Owner
 
 _OUTPUTS = re.compile(
-    r"(selection|regions|path)_.*\.tsv|frequency_.*\.(nii|nii\.gz|gii|mgz)|summary\.json|report\.html|figures"
-    r"|(cv|correlations|nested|classification|permutations)\.tsv"
+    r"(selection|regions|path)_[\w-]+\.tsv|frequency_[\w.-]+\.(nii|nii\.gz|gii|mgz)|summary\.json|report\.html"
+    r"|figures(/\w[\w.-]*\.svg)?|(cv|correlations|nested|classification|permutations)\.tsv"
 )
-_FORMULA = tuple("=+-@\t\r")
-
-File = tuple[str, bytes]
 
 
 def is_output(name: str) -> bool:
     return bool(_OUTPUTS.fullmatch(name))
 
 
-def write_outputs(folder: str, store: RunStore, result: Result) -> None:
-    """Write every file, and remove those that earlier settings of this run gave and these do not."""
-    written = write_files(folder, _files(result))
-    fs, root = filesystem(folder)
-    for name in set(store.manifest["outputs"]) - set(written):
-        if is_output(name.partition("/")[0]) and ".." not in name and exists(f"{folder}/{name}"):
-            fs.rm_file(f"{root}/{name}")
-    store.update(outputs=written)
+class Update:
+    """A result's files, compared with those in the folder. Nothing is written before `apply`.
 
+    The manifest has a digest of each file that the run wrote. A file with another digest was edited. It stays in place
+    if the run has nothing new to write there, and is otherwise moved under `kept/`.
+    """
 
-def write_files(folder: str, files: Iterable[File]) -> list[str]:
-    names = []
-    for name, content in files:
-        write_file(f"{folder}/{name}", content)
-        names.append(name)
-    return names
+    def __init__(self, folder: str, store: RunStore, result: Result) -> None:
+        self.folder, self.store, self.result = folder, store, result
+        self.files = dict(render(result))
+        self.digests = {name: [_digest(content)] for name, content in self.files.items()}
+        self.known = {name: digests for name, digests in stored_outputs(store).items() if is_output(name)}
+        self.stale: list[str] = []
+        self.edited: list[str] = []
+        for name in sorted(self.files.keys() | self.known.keys()):
+            if exists(f"{folder}/{name}"):
+                self._compare(name, _digest(read_file(f"{folder}/{name}")))
 
-
-def as_text_table(table: pd.DataFrame, separator: str = "\t") -> bytes:
-    """Text that a spreadsheet would take for a formula gets an apostrophe before it."""
-    columns = {}
-    for name, column in table.items():
-        if column.dtype.kind == "f":  # Few values are distinct, and formatting is most of the work.
-            distinct, place = np.unique(column.to_numpy(float) + 0.0, return_inverse=True)
-            cells = np.array([f"{value:.7g}" if value == value else "NA" for value in distinct.tolist()], object)[place]
-        elif column.dtype.kind in "biu":
-            cells = column.to_numpy(object, na_value="NA")
+    def _compare(self, name: str, found: str) -> None:
+        if [found] == self.digests.get(name):
+            del self.files[name]
+        elif name not in self.known:
+            raise StoreError(
+                f"{self.folder} holds {name}, which the run did not write and would overwrite. Move it, and give the "
+                "same command again. The fits are kept."
+            )
+        elif found in self.known[name]:
+            self.stale.append(name)
+        elif self.known[name] == self.digests.get(name):
+            del self.files[name]
         else:
-            cells = np.array([_as_text(cell) for cell in column.fillna("NA").tolist()], object)
-        columns[_as_text(name)] = cells
-    return pd.DataFrame(columns, dtype=object).to_csv(sep=separator, index=False, lineterminator="\n").encode()
+            self.edited.append(name)
+
+    def apply(self, owner: Owner, earlier: Result | None) -> None:
+        """Outdated files go before any new one comes, so a kill can leave files missing but never two answers."""
+        entries = write_records(self.store, self.result, earlier)
+        owner.check()
+        self._keep_edited()
+        for name in self.stale:
+            remove_file(f"{self.folder}/{name}")
+        self.store.commit(**entries, outputs=self.digests)
+        for name, content in self.files.items():
+            write_file(f"{self.folder}/{name}", content)
+        self.store.remove_unused_records()
+        for folder in (self.folder, f"{self.folder}/figures"):
+            remove_drafts(folder)
+        owner.report(state="done", done=1)
+
+    def _keep_edited(self) -> None:
+        if not self.edited:
+            return
+        taken = [int(name) for name in names_in(f"{self.folder}/kept") if name.isdigit()]
+        kept = f"{self.folder}/kept/{max(taken, default=0) + 1}"
+        for name in self.edited:
+            write_file(f"{kept}/{name}", read_file(f"{self.folder}/{name}"))
+            remove_file(f"{self.folder}/{name}")
+        message = f"These files may hold your edits, so they were moved to {kept}: {', '.join(self.edited)}."
+        warnings.warn(message, FileWarning, stacklevel=2)
 
 
-def _as_text(cell: object) -> str:
-    text = str(cell)
-    return f"'{text}" if text.lstrip(" ").startswith(_FORMULA) else text
-
-
-def _files(result: Result) -> Iterator[File]:
-    for name, table in _tables(result):
-        if table is not None:
-            yield f"{name}.tsv", as_text_table(table)
-    for view, meta in result.metas.items():
-        if image := map_file(meta, result.shares(view)):
-            yield f"frequency_{view}{image[0]}", image[1]
-    yield "summary.json", json.dumps(result.summary, indent=2, ensure_ascii=False, allow_nan=False).encode() + b"\n"
-    from coreg_dask.report.page import report_files  # A worker that only fits never loads the plotting stack.
-
-    yield from report_files(result)
-
-
-def _tables(result: Result) -> Iterator[tuple[str, pd.DataFrame | None]]:
-    for view in result.metas:
-        yield f"selection_{view}", result.selection(view)
-        yield f"regions_{view}", result.regions(view)
-        if result.path:
-            yield f"path_{view}", result.path.frequency[view].rename_axis("feature").reset_index()
-    yield "cv", result.tuning.table
-    if len(result.metas) > 1:
-        yield "correlations", result.correlation_table()
-    if result.nested:
-        yield "nested", result.nested.table
-        yield "classification", result.nested.classification
-    if test := result.permutation_test:
-        yield (
-            "permutations",
-            pd.DataFrame({"permutation": range(1 + len(test.null)), test.statistic: [test.observed, *test.null]}),
-        )
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from coreg_dask.analysis.result import Result
 from coreg_dask.design.coding import encode_new_subjects, some
 from coreg_dask.errors import InputError
 from coreg_dask.readers.missing import with_nan
 from coreg_dask.readers.tables import find_column
 from coreg_dask.runs.handle import open_run
-from coreg_dask.solvers.prediction import LinearScore, Predictor, Reader
+from coreg_dask.runs.result import Result
+from coreg_dask.runs.storage import load_finished
+from coreg_dask.solvers.prediction import FeatureValues, LinearScore
 from coreg_dask.store.addresses import Address
 from coreg_dask.store.meta import ViewMeta
 from coreg_dask.store.run import RunStore
@@ -26,43 +27,61 @@ _NAMED = 20  # features in one message
 def predict(
     run: Address, study: Study | Address, *, allow_missing: bool = False, note: Callable[[str], object] = warn
 ) -> pd.DataFrame:
-    """Return each subject's `prediction` and each view's score; under the logistic loss, `log_odds` too.
+    """Apply a finished run's fit to the subjects of a study.
 
-    Features are matched by name, SNPs by counted allele too, and voxels by their place in space. A missing one is an
-    error, or with `allow_missing` takes its training mean. `note` is told of anything that was not straightforward.
+    Features are matched by name, SNPs by counted allele too, and voxels by their place in space.
+
+    Parameters
+    ----------
+    run : path or URL
+        The run's folder.
+    study : Study, path or URL
+        The new subjects, with views of the same names as the run's.
+    allow_missing : bool
+        Give the features that the study lacks their training means. Otherwise they are an error.
+    note : callable
+        It is told of anything that was not straightforward.
+
+    Returns
+    -------
+    DataFrame
+        Each subject's `prediction` and each view's score; under the logistic loss, `log_odds` too.
     """
-    store = RunStore(open_run(run).store)
-    result, study = Result.read(store), study if isinstance(study, Study) else open_study(study)
-    known = store.metas()
+    result, study = (
+        load_finished(RunStore(open_run(run).store)),
+        study if isinstance(study, Study) else open_study(study),
+    )
+    known = result.setup.study_metas
 
-    def reader(view: str, score: LinearScore) -> Reader:
+    def reader(view: str, score: LinearScore) -> FeatureValues:
         return _reader(view, known[view], score.features, study, allow_missing, note)
 
     covariates = _covariates(result, study, note)
-    if result.ancestry and result.ancestry_view:
-        ancestry = LinearScore.from_arrays(result.ancestry, "score")
-        covariates = np.hstack([covariates, ancestry(reader(result.ancestry_view, ancestry), covariates[:, :0]).T])
-    predictor = Predictor.from_arrays(result.stability.arrays, len(result.metas))
+    if result.ancestry:
+        project = result.ancestry.projection
+        covariates = np.hstack([covariates, project(reader(result.ancestry.view, project), covariates[:, :0]).T])
+    predictor = result.stability.predictor
     prediction, scores = predictor(list(map(reader, result.metas, predictor.views)), covariates)
     columns: dict[str, np.ndarray] = {}
-    recipe = result.settings.recipe
-    if result.settings.outcome and not recipe.canonical:
+    if result.settings.outcome and result.model.predicts:
         columns = (
-            {"prediction": expit(prediction), "log_odds": prediction} if recipe.logistic else {"prediction": prediction}
+            {"prediction": expit(prediction), "log_odds": prediction}
+            if result.model.logistic
+            else {"prediction": prediction}
         )
     for view, components in zip(result.metas, predictor.agreeing(scores), strict=True):
         columns |= {f"score_{view}{f'_{k + 1}' if k else ''}": values for k, values in enumerate(components)}
-    return pd.DataFrame(columns, study.samples.index.rename("subject"))
+    return pd.DataFrame(columns, study.phenotypes().index.rename("subject"))
 
 
 def _covariates(result: Result, study: Study, note: Callable[[str], object]) -> np.ndarray:
     """NaN for the subjects who lack one."""
-    coding = result.cohort.covariates
-    table = study.samples[[find_column(study.samples, each.name, "the new study's phenotypes") for each in coding]]
+    coding, samples = result.cohort.covariates, study.phenotypes()
+    table = samples[[find_column(samples, each.name, "the new study's phenotypes") for each in coding]]
     complete = table.notna().all(axis=1).to_numpy()
     table = table.set_axis([each.name for each in coding], axis=1)[complete]
     if not complete.all():
-        note(f"No prediction for {some(study.samples.index[~complete].tolist())}, who lack a covariate.")
+        note(f"No prediction for {some(samples.index[~complete].tolist())}, who lack a covariate.")
     encoded = encode_new_subjects(coding, table, note)
     covariates = np.full((len(complete), encoded.shape[1]), np.nan)
     covariates[complete] = encoded
@@ -71,7 +90,7 @@ def _covariates(result: Result, study: Study, note: Callable[[str], object]) -> 
 
 def _reader(
     view: str, fitted: ViewMeta, numbers: np.ndarray, study: Study, allow_missing: bool, note: Callable[[str], object]
-) -> Reader:
+) -> FeatureValues:
     wanted = fitted.features.iloc[numbers]
     places, flipped = np.full(len(wanted), -1), np.zeros(len(wanted), bool)
     source = next((name for name in study.meta if name.lower() == view.lower()), "")
@@ -85,7 +104,7 @@ def _reader(
             named = study.meta[source].features.index if fitted.kind == "genotypes" else ()
             cause = some([f"{name} (there with other alleles)" if name in named else name for name in absent], _NAMED)
         if not allow_missing:
-            raise InputError(f"The study {lack}: {cause}. With --allow-missing they take their training means.")
+            raise InputError(f"The study {lack}: {cause}. With `allow_missing=True` they take their training means.")
         note(f"The study {lack}, which take their training means: {cause}.")
 
     def read(features: np.ndarray) -> np.ndarray:

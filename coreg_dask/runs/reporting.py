@@ -1,15 +1,15 @@
 """Writing a finished run's files again, from `run.zarr` alone."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
-from coreg_dask.analysis.regions import given_regions
-from coreg_dask.analysis.result import Result
-from coreg_dask.analysis.settings import Settings
+from coreg_dask.analysis.given_regions import given_regions
 from coreg_dask.errors import RunError
+from coreg_dask.resampling.rules import SelectionRule
 from coreg_dask.runs.handle import open_run
-from coreg_dask.runs.outputs import write_outputs
+from coreg_dask.runs.outputs import Update
+from coreg_dask.runs.result import Result
+from coreg_dask.runs.storage import load_finished
 from coreg_dask.store.addresses import Address
 from coreg_dask.store.run import RunStore
 from coreg_dask.store.run_owner import Owner
@@ -20,33 +20,41 @@ def write_report(
     *,
     threshold: float | None = None,
     max_false: float | None = None,
-    regions: Mapping[str, Any] | None = None,
+    rule: SelectionRule | None = None,
+    regions: Mapping[str, Address | Sequence[Address]] | None = None,
     region_labels: Mapping[str, Address] | None = None,
     gene_window: float = 0.0,
 ) -> Result:
-    """Write the report, figures and tables of the run in `folder` again. It needs neither the study nor a cluster.
+    """Write the report, figures and tables of a finished run again. It needs neither the study nor a cluster.
 
-    A `threshold` or `max_false` becomes the run's own, so that all of its files agree; without either, the run keeps
-    the one it has. `regions` are added to the run, in place of any of the same view and kind.
+    Parameters
+    ----------
+    folder : path or URL
+        The run's folder.
+    threshold, max_false, rule : optional
+        As for `run`. One that is given becomes the run's own, so that all of its files agree. Without any, the run
+        keeps its thresholds.
+    regions, region_labels, gene_window : optional
+        As for `run`. The regions are added to the run, in place of any of the same view and kind.
+
+    Returns
+    -------
+    Result
     """
     run = open_run(folder)
     if (status := run.progress()).live:
         raise RunError(f"The run in {run.folder} is {status}. It writes its report when it ends.")
     # Whatever can be refused is refused before the claim, which would record the run as failed.
     store = RunStore(run.store, write=True)
-    settings = Settings.from_dict(store.manifest["settings"])
-    if threshold is not None or max_false is not None:
-        settings = replace(settings, threshold=threshold, max_false=max_false)
-    result = Result.read(store, settings)
-    added = given_regions(result.metas, regions, region_labels, gene_window)
+    result = earlier = load_finished(store)
+    if (threshold, max_false, rule) != (None, None, None):
+        result = result.at(threshold, max_false=max_false, rule=rule)
+    if added := given_regions(result.metas, regions, region_labels, gene_window):
+        result = replace(result, stable=result.stable.with_regions(added))
+    update = Update(run.folder, store, result)
     with Owner(run.store) as owner:
         if RunStore(run.store).manifest != store.manifest:
             raise RunError(f"Another command has just changed the run in {run.folder}. Give this one again.")
         owner.report(stage="outputs", done=0, total=1)
-        for each in added:
-            store.add_regions(each)
-        store.update(settings=settings.as_dict())
-        result = Result.read(store) if added else result
-        write_outputs(run.folder, store, result)
-        owner.report(state="done", done=1)
+        update.apply(owner, earlier)
     return result

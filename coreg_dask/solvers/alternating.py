@@ -6,17 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from coreg_dask.solvers import turns
-from coreg_dask.solvers.batch import Solution, Steps, turn_order
-from coreg_dask.solvers.candidates import Shortlist, gather, record, share_ties
+from coreg_dask.solvers.batch import Scanning, Solution, turn_order
+from coreg_dask.solvers.candidates import Candidates, gather, record, share_ties
 from coreg_dask.solvers.canonical import ridge_pairs
 from coreg_dask.solvers.columns import Columns
-from coreg_dask.solvers.memory import Scratch
+from coreg_dask.solvers.memory import Buffers
 from coreg_dask.solvers.products import ERROR
 from coreg_dask.solvers.rows import Rows
 from coreg_dask.solvers.scan import Scan
 from coreg_dask.solvers.turns import Logistic, Pool, State, Terms
 
-# These set a fit's route, so they are constants: nothing about the batch or the machine enters them.
+# These decide which steps a fit takes. They are constants, so that its result is the same in any batch on any machine.
 _ALL = 1024  # a view this narrow is never scanned: every feature is a candidate
 _SHARE = 0.005  # of a view's features are candidates for each residual, which costs about a quarter of a scan
 _FEWEST, _MOST = 300, 3000
@@ -34,18 +34,18 @@ class Alternating:
 
     gamma: float
     lam: tuple[float, ...]
+    tol: float
+    max_iter: int
     shared: bool = False
     logistic: bool = False
     ridge_start: bool = False
-    tol: float = 1e-4
-    max_iter: int = 20_000
 
-    def first_pull(self, views: int, spread: float = 1.0) -> float:
-        """The length of a column's gradient at the start, over its correlation with the outcome.
+    def lambda_max(self, views: int, spread: float = 1.0) -> float:
+        """The least lam that selects nothing, divided by the highest correlation of a feature with the outcome.
 
-        `spread` is the outcome's scale, which the logistic loss keeps.
+        `spread` is the outcome's standard deviation. It matters only to the logistic loss, which does not rescale it.
         """
-        alpha, theta = self.terms(views).pulls
+        alpha, theta = self.terms(views).start_residuals
         return float(np.hypot(alpha * spread if self.logistic else alpha, theta))
 
     def terms(self, views: int) -> Terms:
@@ -54,7 +54,7 @@ class Alternating:
             return Terms(0.0, outcome, others, 0.0, outcome + others * (views - 1), False)
         return Terms(outcome, 0.0, others, outcome / 4 if self.logistic else outcome, others * (views - 1), True)
 
-    def fit(self, views: Sequence[Columns], rows: Rows, outcome: np.ndarray | None) -> Steps[Solution]:
+    def fit(self, views: Sequence[Columns], rows: Rows, outcome: np.ndarray | None) -> Scanning[Solution]:
         fit = _Fit(self, views, rows, outcome)
         yield from fit.open()
         while unsure := fit.improve():
@@ -65,25 +65,25 @@ class Alternating:
 class _Fit:
     """One fit's progress. It holds the views in turn order, and holds no columns while it waits for a scan."""
 
-    def __init__(self, method: Alternating, views: Sequence[Columns], rows: Rows, outcome: np.ndarray | None) -> None:
-        self.method, self.rows, self.order = method, rows, turn_order(views)
+    def __init__(self, solver: Alternating, views: Sequence[Columns], rows: Rows, outcome: np.ndarray | None) -> None:
+        self.solver, self.rows, self.order = solver, rows, turn_order(views)
         self.views = [views[m] for m in self.order]
-        self.terms = method.terms(len(views))
+        self.terms = solver.terms(len(views))
         self.parts = [bool(self.terms.alpha_curvature), bool(self.terms.theta_curvature)]
-        self.lists, self.scratch = [Shortlist() for _ in views], Scratch.of_this_thread()
+        self.lists, self.buffers = [Candidates() for _ in views], Buffers.of_this_thread()
         self.sweeps, self.scans, self.optimality, self.idle = 0, 0, np.inf, False
         y = np.zeros(len(rows)) if outcome is None else rows.outcome(outcome)[0]
         shape = len(views), 2, len(rows)
         targets = np.tile(y * self.terms.normalise, (len(views), 1))
-        self.state = State(y, np.zeros(shape), targets, np.zeros(shape), np.array(method.lam, float)[self.order])
+        self.state = State(y, np.zeros(shape), targets, np.zeros(shape), np.array(solver.lam, float)[self.order])
         self.logistic = None
-        if method.logistic and outcome is not None:
+        if solver.logistic and outcome is not None:
             self.logistic = Logistic(outcome[rows.index], rows.basis, np.zeros((len(views), len(rows.basis))))
 
-    def open(self) -> Steps[None]:
+    def open(self) -> Scanning[None]:
         """Find the first candidates: the columns that correlate most with the outcome."""
-        y, pulls = self.state.outcome, np.array(self.terms.pulls)
-        if self.method.ridge_start and self.terms.theta_curvature:
+        y, start_residuals = self.state.outcome, np.array(self.terms.start_residuals)
+        if self.solver.ridge_start and self.terms.theta_curvature:
             pairs = yield from ridge_pairs(self.views, self.order, self.rows, [_START_RIDGE] * len(self.views), 1)
             scores = np.array([score[0] for score in pairs.scores])
             self.state.targets[:] = scores * (-1 if scores.sum(axis=0) @ y < 0 else 1)
@@ -91,15 +91,15 @@ class _Fit:
             if self.views[m].width <= _ALL:
                 entry.take_all(self.views[m].width)
                 continue
-            if self.method.ridge_start:
+            if self.solver.ridge_start:
                 continue  # with no candidates and no bound, the next round scans its residuals
             answer = yield Scan(self.order[m], self.rows, y[None], self._count(m))
             floor = _FLOOR * self.state.lam[m]
-            likely = answer.squares * (pulls @ pulls) > floor**2 * (1 - ERROR)
-            entry.propose(answer.features[likely], np.outer(pulls, y), self._count(m), floor)
+            likely = answer.squares * (start_residuals @ start_residuals) > floor**2 * (1 - ERROR)
+            entry.propose(answer.features[likely], np.outer(start_residuals, y), self._count(m), floor)
         self.scans += 1
 
-    def rescan(self, unsure: list[int]) -> Steps[None]:
+    def rescan(self, unsure: list[int]) -> Scanning[None]:
         for m in unsure:
             entry, residuals = self.lists[m], self.state.residuals[m]
             count, floor = self._count(m), _FLOOR * self.state.lam[m]
@@ -117,7 +117,7 @@ class _Fit:
 
     def improve(self) -> list[int]:
         """Solve on the candidates, and return the views whose other features now need a scan."""
-        pool, tol = gather(self.views, self.rows, self.lists, self.scratch), self.method.tol
+        pool, tol = gather(self.views, self.rows, self.lists, self.buffers), self.solver.tol
         before = self.sweeps
         self._descend(pool, max(tol, _ROUGH))
         if not (unsure := self._unsure()):
@@ -127,16 +127,16 @@ class _Fit:
         record(pool, self.lists)
         self.idle = self.sweeps == before
         # A fit that has run out of sweeps gets one more scan, so that its optimality covers every feature.
-        return [] if before >= self.method.max_iter else unsure
+        return [] if before >= self.solver.max_iter else unsure
 
     def _descend(self, pool: Pool, tol: float) -> None:
-        left = self.method.max_iter - self.sweeps
+        left = self.solver.max_iter - self.sweeps
         self.optimality, sweeps = turns.descend(pool, self.state, self.terms, self.logistic, float(tol), left)
         self.sweeps += sweeps
 
     def _unsure(self) -> list[int]:
         """The views in which a feature that is no candidate could be a violator, or the twin of a selected one."""
-        limits = self.state.lam * (1 - 2 * min(self.method.tol, 0.1))
+        limits = self.state.lam * (1 - 2 * min(self.solver.tol, 0.1))
         return [m for m, entry in enumerate(self.lists) if entry.bound(self.state.residuals[m]) > limits[m]]
 
     def solution(self) -> Solution:
@@ -145,9 +145,9 @@ class _Fit:
         sign = -1 if self.terms.normalise and targets.sum(axis=0) @ self.state.outcome < 0 else 1
         return Solution(
             [entry.selected for entry in lists],
-            [entry.coef[int(self.method.shared)] for entry in lists],
+            [entry.coef[int(self.solver.shared)] for entry in lists],
             [sign * entry.coef[1:] for entry in lists],
-            bool(self.optimality <= self.method.tol),
+            bool(self.optimality <= self.solver.tol),
             float(self.optimality),
             self.sweeps,
             self.scans,

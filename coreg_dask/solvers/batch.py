@@ -11,7 +11,7 @@ from coreg_dask.solvers.rows import Rows
 from coreg_dask.solvers.scan import Answer, Scan, Scanner
 
 T = TypeVar("T")
-Steps = Generator[Scan, Answer, T]
+Scanning = Generator[Scan, Answer, T]
 
 
 @dataclass
@@ -44,33 +44,33 @@ class Solution:
         return cls(features, alpha, [part * signs for part in theta], bool(move <= tol), float(move), steps, steps)
 
 
-class Method(Protocol):
+class Solver(Protocol):
     """A model with all of its parameters set."""
 
-    def fit(self, views: Sequence[Columns], rows: Rows, outcome: np.ndarray | None) -> Steps[Solution]: ...
+    def fit(self, views: Sequence[Columns], rows: Rows, outcome: np.ndarray | None) -> Scanning[Solution]: ...
 
 
 @dataclass(frozen=True)
 class Problem:
-    method: Method
+    solver: Solver
     rows: Rows
     outcome: np.ndarray | None
 
 
 def solve(
-    views: Sequence[Columns], problems: Sequence[Problem], pause: Callable[[], None] = lambda: None
+    views: Sequence[Columns], problems: Sequence[Problem], check_cancelled: Callable[[], None] = lambda: None
 ) -> list[Solution]:
     """Fit all the problems, with one pass over a view for each round of their requests.
 
-    `pause` is called between steps, and may raise to abandon the batch.
+    `check_cancelled` is called between steps, and may raise to abandon the batch.
     """
-    fits = [problem.method.fit(views, problem.rows, problem.outcome) for problem in problems]
+    fits = [problem.solver.fit(views, problem.rows, problem.outcome) for problem in problems]
     scanners = [Scanner(view, [problem.rows for problem in problems]) for view in views]
     waiting: dict[int, Scan] = {}
     solutions: dict[int, Solution] = {}
 
     def advance(i: int, answer: Answer | None) -> None:
-        pause()
+        check_cancelled()
         try:
             waiting[i] = next(fits[i]) if answer is None else fits[i].send(answer)
         except StopIteration as end:

@@ -7,13 +7,13 @@ import numpy as np
 
 from coreg_dask.solvers import turns
 from coreg_dask.solvers.columns import Columns
-from coreg_dask.solvers.memory import Scratch
+from coreg_dask.solvers.memory import Buffers
 from coreg_dask.solvers.rows import Rows
 from coreg_dask.solvers.turns import Pool
 
 
 @dataclass
-class Shortlist:
+class Candidates:
     """What a fit knows of one view: its coefficients, its candidates, and a bound on every other feature."""
 
     selected: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
@@ -46,10 +46,10 @@ class Shortlist:
         return abs(stretch) * self.cutoff + np.sqrt((a + c) / 2 + np.hypot((a - c) / 2, b))
 
 
-def gather(views: Sequence[Columns], rows: Rows, lists: Sequence[Shortlist], scratch: Scratch) -> Pool:
+def gather(views: Sequence[Columns], rows: Rows, lists: Sequence[Candidates], buffers: Buffers) -> Pool:
     """Standardise each view's selected features and candidates."""
     features = [union(entry.selected, entry.features) for entry in lists]
-    pool = Pool.empty([len(chosen) for chosen in features], len(rows), scratch)
+    pool = Pool.empty([len(chosen) for chosen in features], len(rows), buffers)
     for m, (view, entry, chosen) in enumerate(zip(views, lists, features, strict=True)):
         columns, _ = rows.standardise(view, chosen, pool.columns[m, : len(chosen)])
         pool.features[m, : len(chosen)] = chosen
@@ -73,8 +73,8 @@ def union(*features: np.ndarray) -> np.ndarray:
     return both[1:][both[1:] != both[:-1]]
 
 
-def record(pool: Pool, lists: Sequence[Shortlist]) -> None:
-    """Copy the pool's non-zero coefficients into the shortlists."""
+def record(pool: Pool, lists: Sequence[Candidates]) -> None:
+    """Copy the pool's non-zero coefficients into the candidate lists."""
     for m, entry in enumerate(lists):
         held = np.flatnonzero(pool.coef[m].any(axis=0))
         entry.selected, entry.coef = pool.features[m, held], pool.coef[m][:, held]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coreg_dask.solvers.batch import Solution, Steps
+from coreg_dask.solvers.batch import Scanning, Solution
 from coreg_dask.solvers.columns import Columns
 from coreg_dask.solvers.rows import Rows
 from coreg_dask.solvers.scan import Scan
@@ -32,9 +32,9 @@ class RidgeCanonical:
     """Ridge CCA: view m's covariance is X'X/n + lam[m] I. Weights give scores of mean square 1."""
 
     lam: tuple[float, ...]
-    components: int = 1
+    components: int
 
-    def fit(self, views: Sequence[Columns], rows: Rows, outcome: np.ndarray | None) -> Steps[Solution]:
+    def fit(self, views: Sequence[Columns], rows: Rows, outcome: np.ndarray | None) -> Scanning[Solution]:
         pairs = yield from ridge_pairs(views, range(len(views)), rows, self.lam, self.components)
         weights = [weights_of(view, rows, duals) for view, duals in zip(views, pairs.duals, strict=True)]
         features = [np.flatnonzero(part.any(axis=0)) for part in weights]
@@ -44,7 +44,7 @@ class RidgeCanonical:
 
 def ridge_pairs(
     views: Sequence[Columns], numbers: Sequence[int], rows: Rows, ridges: Sequence[float], count: int
-) -> Steps[Pairs]:
+) -> Scanning[Pairs]:
     """The leading ridge-CCA pairs, with scores of length 1. `numbers` are the views' numbers in the batch."""
     signs = np.ones(len(rows))
     if all(min(view.width, len(rows)) <= DENSE_LIMIT for view in views):
@@ -58,19 +58,19 @@ def ridge_pairs(
     return pairs._replace(duals=duals, scores=scores)
 
 
-def gram_product(view: int, rows: Rows, dual: np.ndarray) -> Steps[np.ndarray]:
+def gram_product(view: int, rows: Rows, dual: np.ndarray) -> Scanning[np.ndarray]:
     answer = yield Scan(view, rows, rows.residual(dual)[None], 1, floor=np.inf, back=True)
     assert answer.back is not None
     return answer.back
 
 
 def leading_pairs(
-    multiply: Callable[[int, np.ndarray], Steps[np.ndarray]],
+    multiply: Callable[[int, np.ndarray], Scanning[np.ndarray]],
     signs: np.ndarray,
     ridges: Sequence[float],
     count: int,
     tol: float = _TOL,
-) -> Steps[Pairs]:
+) -> Scanning[Pairs]:
     """Maximise the sum over pairs of views of score' diag(signs) score, where `multiply` turns a dual into a score.
 
     An infinite ridge constrains the length of the weights alone, which gives the cross-covariance's singular pairs.
@@ -78,7 +78,7 @@ def leading_pairs(
     views, rng = range(len(ridges)), np.random.default_rng(0)
     duals, scores = ([np.empty((0, len(signs))) for _ in views] for _ in range(2))
 
-    def extend(m: int, dual: np.ndarray) -> Steps[float]:
+    def extend(m: int, dual: np.ndarray) -> Scanning[float]:
         """Add to view m what is new in the weights of this dual vector, and return their length."""
         score = yield from multiply(m, dual)
         whole = dual @ score
@@ -102,9 +102,9 @@ def leading_pairs(
                 pairs = _best(duals, scores, signs, ridges, count)
                 dual, score, value = pairs.duals[m][component], pairs.scores[m][component], pairs.values[component]
                 if value > 0:
-                    pull = signs * sum(pairs.scores[q][component] for q in views if q != m)
+                    gradient = signs * sum(pairs.scores[q][component] for q in views if q != m)
                     held = dual if np.isinf(ridges[m]) else score + ridges[m] * dual
-                    residual = max(residual, (yield from extend(m, pull / value - held)))
+                    residual = max(residual, (yield from extend(m, gradient / value - held)))
             if residual <= tol or max(map(len, duals)) >= _MOST_VECTORS * (component + 1):
                 break
         worst = max(worst, residual)

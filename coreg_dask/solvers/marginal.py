@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coreg_dask.solvers.batch import Solution, Steps
+from coreg_dask.solvers.batch import Scanning, Solution
 from coreg_dask.solvers.columns import Columns
 from coreg_dask.solvers.rows import Rows
 from coreg_dask.solvers.scan import Scan
@@ -18,7 +18,7 @@ class Marginal:
 
     counts: tuple[int, ...]
 
-    def fit(self, views: Sequence[Columns], rows: Rows, outcome: np.ndarray | None) -> Steps[Solution]:
+    def fit(self, views: Sequence[Columns], rows: Rows, outcome: np.ndarray | None) -> Scanning[Solution]:
         assert outcome is not None
         y, _ = rows.outcome(outcome)
         features, alpha = [], []

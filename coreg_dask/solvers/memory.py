@@ -20,14 +20,14 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray
     return room[-room.ctypes.data % _LINE :][:size].view(dtype).reshape(shape)
 
 
-class Scratch:
+class Buffers:
     """Arrays that the fits of one thread use in turn. They are freed with the last fit that holds them."""
 
     def __init__(self) -> None:
         self._rooms: dict[str, np.ndarray] = {}
 
     @classmethod
-    def of_this_thread(cls) -> "Scratch":
+    def of_this_thread(cls) -> "Buffers":
         return _in_use.setdefault(threading.get_ident(), cls())
 
     def empty(self, name: str, shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> np.ndarray:
@@ -38,4 +38,4 @@ class Scratch:
         return self._rooms[name][:size].reshape(shape)
 
 
-_in_use: WeakValueDictionary[int, Scratch] = WeakValueDictionary()
+_in_use: WeakValueDictionary[int, Buffers] = WeakValueDictionary()

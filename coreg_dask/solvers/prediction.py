@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from typing import Annotated
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from coreg_dask.solvers.columns import Columns
 from coreg_dask.solvers.rows import Rows
 from coreg_dask.solvers.turns import fit_offset
 
-Reader = Callable[[np.ndarray], np.ndarray]
+FeatureValues = Callable[[np.ndarray], np.ndarray]
 """Gives (features, subjects) values for an array of a view's features, with NaN or the training mean in the gaps."""
 
 _CHUNK = 512
@@ -20,10 +21,11 @@ _CHUNK = 512
 class LinearScore:
     """Several scores of one view, each linear in its raw features and the covariates."""
 
-    features: np.ndarray
-    mean: np.ndarray
-    slopes: np.ndarray  # (scores, features)
-    adjustment: np.ndarray  # (scores, 1 + covariates)
+    features: Annotated[np.ndarray, "feature"]
+    mean: Annotated[np.ndarray, "feature"]
+    slopes: Annotated[np.ndarray, "score, feature"]
+    adjustment: Annotated[np.ndarray, "score, term"]
+    """The part of each score that the intercept and covariates explain, as slopes on them. It is subtracted."""
 
     @classmethod
     def of(cls, view: Columns, rows: Rows, features: np.ndarray, coef: np.ndarray) -> "LinearScore":
@@ -41,7 +43,7 @@ class LinearScore:
     def from_arrays(cls, arrays: Mapping[str, np.ndarray], prefix: str) -> "LinearScore":
         return cls(*(arrays[f"{prefix}.{field.name}"] for field in fields(cls)))
 
-    def __call__(self, read: Reader, covariates: np.ndarray) -> np.ndarray:
+    def __call__(self, read: FeatureValues, covariates: np.ndarray) -> np.ndarray:
         scores = -linear(self.adjustment, covariates)
         for start in range(0, len(self.features), _CHUNK):
             here = slice(start, start + _CHUNK)
@@ -51,11 +53,13 @@ class LinearScore:
 
 @dataclass
 class Predictor:
+    """A fitted model, ready for any subjects."""
+
     views: list[LinearScore]
     """Each gives X alpha, then X theta for each component."""
-    base: np.ndarray
+    base: Annotated[np.ndarray, "term"]
     """The prediction's slopes on the intercept and covariates."""
-    null: np.ndarray
+    null: Annotated[np.ndarray, "term"]
     """The same for the model without the views."""
     scale: float
 
@@ -87,7 +91,7 @@ class Predictor:
         """The scores that are meant to agree across views: theta's, or alpha's for the lasso, which has no theta."""
         return scores[:, 1:] if any(view.slopes[1:].any() for view in self.views) else scores[:, :-1]
 
-    def __call__(self, readers: Sequence[Reader], covariates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, readers: Sequence[FeatureValues], covariates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The prediction (log-odds under the logistic loss), and the (views, 1 + components, subjects) scores."""
         scores = np.array([view(read, covariates) for view, read in zip(self.views, readers, strict=True)])
         return linear(self.base, covariates) + self.scale * scores[:, 0].mean(axis=0), scores

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coreg_dask.solvers.batch import Solution, Steps
+from coreg_dask.solvers.batch import Scanning, Solution
 from coreg_dask.solvers.candidates import union
 from coreg_dask.solvers.canonical import gram_product, leading_pairs
 from coreg_dask.solvers.columns import Columns
@@ -22,11 +22,11 @@ Sparse = tuple[np.ndarray, np.ndarray]  # sorted features, and weights with the 
 @dataclass(frozen=True)
 class SparseCanonical:
     lam: tuple[float, ...]
-    components: int = 1
-    tol: float = 1e-4
-    max_iter: int = 2_000
+    components: int
+    tol: float
+    max_iter: int
 
-    def fit(self, views: Sequence[Columns], rows: Rows, outcome: np.ndarray | None) -> Steps[Solution]:
+    def fit(self, views: Sequence[Columns], rows: Rows, outcome: np.ndarray | None) -> Scanning[Solution]:
         sides = [_Side(m, view, rows, self.lam[m]) for m, view in enumerate(views)]
         signs, worst, steps = np.ones(len(rows)), 0.0, 0
         close = min(self.tol * 10, max(*self.lam, 1e-5))  # Thresholding wipes out any smaller error of the start.
@@ -57,7 +57,7 @@ class _Side:
         self.earlier_scores = np.empty((0, len(rows)))
         self.present: Sparse = np.empty(0, np.int64), np.empty(0)
 
-    def multiply(self, dual: np.ndarray) -> Steps[np.ndarray]:
+    def multiply(self, dual: np.ndarray) -> Scanning[np.ndarray]:
         """The score of the weights that this dual vector stands for."""
         own, extra, weights = dual[: len(self.rows)], dual[len(self.rows) :], self.earlier[1]
         product = yield from gram_product(self.number, self.rows, own)
@@ -65,7 +65,7 @@ class _Side:
             [product + extra @ self.earlier_scores, self.earlier_scores @ own + weights @ (extra @ weights)]
         )
 
-    def update(self, dual: np.ndarray) -> Steps[tuple[np.ndarray, float]]:
+    def update(self, dual: np.ndarray) -> Scanning[tuple[np.ndarray, float]]:
         """Scale, soft-threshold and scale again. Return the new score, and the furthest that a weight moved."""
         own, extra = dual[: len(self.rows)], dual[len(self.rows) :]
         deflation = extra @ self.earlier[1]
@@ -76,8 +76,8 @@ class _Side:
         weights, score = _spread((self.earlier[0], deflation), features), np.zeros(len(self.rows))
         cut = self.threshold * np.sqrt(answer.total) if answer.total > 1e-12 else np.inf
         for here, columns, _ in self.rows.chunks(self.view, features):
-            pull = weights[here] + columns @ own
-            weights[here] = np.sign(pull) * np.maximum(np.abs(pull) - cut, 0)
+            gradient = weights[here] + columns @ own
+            weights[here] = np.sign(gradient) * np.maximum(np.abs(gradient) - cut, 0)
             score += weights[here] @ columns
         length = np.linalg.norm(weights) or 1.0
         score = np.concatenate([score, _spread(self.earlier, features) @ weights]) / length

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from coreg_dask.solvers.compiled import kernel
-from coreg_dask.solvers.memory import Scratch
+from coreg_dask.solvers.memory import Buffers
 
 TIE = 1 - 1e-12
 """Two standardised columns whose product is this close to 1 or -1 are the same column."""
 
-# These set a fit's route, so they are constants: nothing about the batch or the machine enters them.
+# These decide which steps a fit takes. They are constants, so that its result is the same in any batch on any machine.
 _ADMIT, _GROWTH = 16, 0.5  # a working set takes this many violators at a time, or this share of its selected features
 _NEAR = 0.1  # and those whose slack is less than this share of the optimality, which tend to enter next
 _LAG = 0.3  # momentum after k sweeps is k/(k + this). Nesterov's slower rise takes half as many sweeps again
@@ -36,7 +36,7 @@ class Terms(NamedTuple):
     normalise: bool
 
     @property
-    def pulls(self) -> tuple[float, float]:
+    def start_residuals(self) -> tuple[float, float]:
         """The two residuals at the start, as multiples of the outcome."""
         return self.alpha_outcome, self.theta_outcome + self.theta_curvature * self.normalise
 
@@ -72,10 +72,10 @@ class Pool(NamedTuple):
     gram: np.ndarray  # (room, views, room): their products, laid out so that small working sets touch little memory
 
     @classmethod
-    def empty(cls, sizes: list[int], rows: int, scratch: Scratch) -> "Pool":
+    def empty(cls, sizes: list[int], rows: int, buffers: Buffers) -> "Pool":
         views, room = len(sizes), _padded.py_func(max(sizes))
         return cls(
-            columns=scratch.empty("columns", (views, room, rows)),
+            columns=buffers.empty("columns", (views, room, rows)),
             features=np.zeros((views, room), np.int64),
             coef=np.zeros((views, 2, room)),
             gradient=np.empty((views, 2, room)),
@@ -83,8 +83,8 @@ class Pool(NamedTuple):
             sizes=np.array(sizes),
             working=np.zeros(views, np.int64),
             members=np.empty((views, room), np.int64),
-            narrow=scratch.empty("narrow", (views, room, _padded.py_func(rows)), np.float32),
-            gram=scratch.empty("gram", (room, views, room), np.float32),
+            narrow=buffers.empty("narrow", (views, room, _padded.py_func(rows)), np.float32),
+            gram=buffers.empty("gram", (room, views, room), np.float32),
         )
 
 
@@ -166,7 +166,7 @@ def _admit(pool: Pool, m: int, least: float) -> None:
 def _take_turns(pool: Pool, state: State, terms: Terms, logistic: Logistic | None, tol: float, limit: int) -> int:
     """Sweep over the views until the working sets' optimality is `tol`, and count the sweeps.
 
-    Sweeps are extrapolated with momentum, restarted whenever a sweep pulls against it. Unlike Anderson's
+    Sweeps are extrapolated with momentum, restarted whenever a sweep moves against it. Unlike Anderson's
     method, that is not drawn to fixed points that plain turns would leave.
     """
     working, scores, rows = pool.working, state.scores, len(state.outcome)
@@ -365,11 +365,11 @@ def _update(
 @kernel
 def _shrink(u: float, v: float, c_alpha: float, c_theta: float, lam: float, guess: float) -> tuple[float, float]:
     """Minimise (c_alpha a^2 + c_theta t^2)/2 - u a - v t + lam |(a, t)|, by Newton's method on the norm."""
-    pull, steepest = np.sqrt(u * u + v * v), max(c_alpha, c_theta)
+    length, steepest = np.sqrt(u * u + v * v), max(c_alpha, c_theta)
     if c_alpha == c_theta or c_alpha == 0 or c_theta == 0:
-        factor = (pull - lam) / (pull * steepest)
+        factor = (length - lam) / (length * steepest)
         return u * factor, v * factor
-    lowest = (pull - lam) / steepest
+    lowest = (length - lam) / steepest
     norm = max(np.sqrt(guess), lowest)
     for _ in range(50):
         over_alpha, over_theta = 1 / (c_alpha * norm + lam), 1 / (c_theta * norm + lam)

@@ -1,7 +1,8 @@
 """Where a store lives: a local path or an fsspec URL that is safe to keep and to print."""
 
 import os
-from pathlib import Path
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
 import fsspec
@@ -63,3 +64,15 @@ def is_occupied(address: str) -> bool:
     """Say whether anything but an empty folder lies at a resolved address."""
     fs, path = filesystem(address)
     return exists(address) and bool(fs.isfile(path) or fs.ls(path, detail=False))
+
+
+def require_outside_stores(address: str) -> None:
+    """Refuse to write inside a study or a `run.zarr`, where files would pass for its parts and go wherever it goes."""
+    scheme, separator, path = address.rpartition("://")
+    for folder in PurePosixPath(path).parents if separator else Path(path).parents:
+        store = f"{scheme}{separator}{folder}"
+        inside = False
+        with suppress(StoreError):  # A key that may write one prefix of a bucket need not be able to read above it.
+            inside = bool(folder.name) and exists(f"{store}/zarr.json")
+        if inside:
+            raise StoreError(f"{address} lies inside the Zarr store {store}. Choose a place outside it.")

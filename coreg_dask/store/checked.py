@@ -123,7 +123,7 @@ def read_array(group: zarr.Group, name: str) -> np.ndarray:
 
 def write_frame(group: zarr.Group, name: str, frame: pd.DataFrame) -> None:
     """Store a table as a subgroup. Columns of one type share an array, so that wide tables stay quick."""
-    types = [dtype.name if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else "text" for dtype in frame.dtypes]
+    types = [_stored_type(dtype) for dtype in frame.dtypes]
     layout = {"columns": [str(column) for column in frame.columns], "types": types, "index": frame.index.name}
     table = group.create_group(name, attributes=layout)
     write_array(table, "row", frame.index.to_numpy(), ["row"])
@@ -133,6 +133,20 @@ def write_frame(group: zarr.Group, name: str, frame: pd.DataFrame) -> None:
         if kind == "text":
             write_array(table, "text_missing", columns.isna().to_numpy().T, dimensions)
         write_array(table, kind, columns.to_numpy(object if kind == "text" else kind).T, dimensions)
+
+
+def _stored_type(dtype: Any) -> str:
+    return dtype.name if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else "text"
+
+
+def same_column(first: pd.DataFrame, second: pd.DataFrame, name: str) -> bool:
+    """Say whether two tables have a column that would be stored alike."""
+    if name not in first or name not in second:
+        return False
+    ours, theirs = first[name], second[name]
+    if "text" in (_stored_type(ours.dtype), _stored_type(theirs.dtype)):
+        return np.array_equal(*(each.to_numpy(object, na_value="").astype(_TEXT) for each in (ours, theirs)))
+    return np.array_equal(ours, theirs, equal_nan=True)
 
 
 def read_frame(group: zarr.Group, name: str) -> pd.DataFrame:

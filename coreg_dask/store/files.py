@@ -1,5 +1,7 @@
 """Single files beside a store's arrays, and what to say when its disk or server fails."""
 
+import re
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -63,6 +65,28 @@ def remove_file(address: str) -> None:
     with accessing("remove", address):
         fs, path = filesystem(address)
         fs.rm_file(path)
+
+
+def remove_drafts(folder: str) -> None:
+    """Remove what a `write_file` that was killed left in a folder."""
+    for name in names_in(folder):
+        if re.fullmatch(r"\.[0-9a-f]{32}\.partial", name):
+            remove_file(f"{folder}/{name}")
+
+
+def remove_folder(address: str) -> None:
+    """Remove the files under a folder, if there are any.
+
+    fsspec's own `rm` is not safe for this. It takes brackets in a path for a pattern, and given the root of a bucket it
+    deletes the bucket with every version of its objects.
+    """
+    with accessing("remove", address):
+        fs, root = filesystem(address)
+        if is_url(address):
+            for path in fs.find(root):
+                fs.rm_file(path)
+        elif Path(root).exists():
+            shutil.rmtree(root)
 
 
 def names_in(folder: str) -> set[str]:

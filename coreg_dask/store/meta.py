@@ -1,5 +1,6 @@
 """What is known of a view apart from its values."""
 
+import json
 import re
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
@@ -9,7 +10,7 @@ import pandas as pd
 import zarr
 
 from coreg_dask.errors import InputError, StoreError
-from coreg_dask.store.checked import read_frame, write_frame
+from coreg_dask.store.checked import read_frame, same_column, write_frame
 
 KINDS = ("image", "surface", "genotypes", "table")
 _VIEW_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
@@ -55,6 +56,12 @@ class ViewMeta:
     def features(self) -> pd.DataFrame:
         """One row per feature, in the view's order, indexed by its unique name."""
         return self._features if isinstance(self._features, pd.DataFrame) else self._features()
+
+    def differences(self, other: "ViewMeta") -> list[str]:
+        """Name what the two describe differently, such as "allele", "position" or "geometry"."""
+        ours, theirs = (each.features.reset_index(names="name", allow_duplicates=True) for each in (self, other))
+        changed = [str(name) for name in dict.fromkeys([*ours, *theirs]) if not same_column(ours, theirs, name)]
+        return changed + ["geometry"] * (json.dumps(self.geometry) != json.dumps(other.geometry))
 
     def write(self, group: zarr.Group) -> None:
         write_frame(group, "features", self.features)

@@ -1,23 +1,21 @@
-"""`run.zarr`: a run's inputs, and each finished batch. Only the run's owner writes it."""
+"""`run.zarr`: a run's inputs, and the records of its steps. Only the run's owner writes it."""
 
-import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from typing import Any
+from collections.abc import Collection, Mapping
+from typing import Any, TypeVar
 
-import numpy as np
 import pandas as pd
-import zarr
 
 from coreg_dask.errors import StoreError
-from coreg_dask.readers.region_sets import RegionSet
-from coreg_dask.store.addresses import exists, filesystem
-from coreg_dask.store.checked import member, open_group, read_array, read_frame, write_array, write_frame
-from coreg_dask.store.files import accessing
+from coreg_dask.store.addresses import exists
+from coreg_dask.store.checked import member, open_group, read_frame, write_frame
+from coreg_dask.store.files import accessing, names_in, remove_folder
 from coreg_dask.store.meta import ViewMeta
+from coreg_dask.store.records import read_record, write_record
 
-RUN_VERSION = 1
+RUN_VERSION = 2
 _MANIFEST = "coreg_dask_run"
+
+T = TypeVar("T")
 
 
 class RunStore:
@@ -29,9 +27,9 @@ class RunStore:
         if _MANIFEST not in self.root.attrs:
             raise StoreError(f"{address} is not a run, or it was stopped before it had stored anything.")
         self.manifest = self.root.attrs[_MANIFEST]
-        if self.manifest["version"] != RUN_VERSION:
+        if self.manifest["version"] not in range(1, RUN_VERSION + 1):
             raise StoreError(
-                f"{address} has run format {self.manifest['version']}, and this coreg-dask reads format "
+                f"{address} has run format {self.manifest['version']}, and this coreg-dask reads formats up to "
                 f"{RUN_VERSION}. Upgrade coreg-dask."
             )
 
@@ -44,7 +42,7 @@ class RunStore:
         cls, address: str, manifest: dict[str, Any], tables: Mapping[str, pd.DataFrame], metas: Mapping[str, ViewMeta]
     ) -> "RunStore":
         """The manifest is written last, so a store without one holds nothing of worth."""
-        manifest = {"version": RUN_VERSION, "views": list(metas), "regions": {}, **manifest}
+        manifest = {"version": RUN_VERSION, "views": list(metas), "records": {}, "outputs": {}, **manifest}
         with accessing("write", address):
             root = open_group(address, "a")
             inputs = root.create_group("inputs", overwrite=True)
@@ -55,78 +53,33 @@ class RunStore:
             root.update_attributes({_MANIFEST: manifest})
         return cls(address, write=True)
 
-    def update(self, **entries: Any) -> None:
-        self.manifest = self.manifest | entries
-        with accessing("write", self.address):
-            self.root.update_attributes({_MANIFEST: self.manifest})
-
     def table(self, name: str) -> pd.DataFrame:
         return read_frame(self.root, f"inputs/{name}")
 
     def metas(self) -> dict[str, ViewMeta]:
         return {name: ViewMeta.read(member(self.root, f"inputs/views/{name}")) for name in self.manifest["views"]}
 
-    def add_regions(self, regions: RegionSet) -> None:
-        """A view has one set of each kind. A new one is written beside the old, and then named in its place."""
-        slot = f"{regions.view}/{regions.kind}"
-        number = 1 + self.manifest["regions"].get(slot, 0)
-        with accessing("write", self.address):
-            group = self.root.create_group(
-                f"regions/{slot}/{number}", overwrite=True, attributes={"origin": regions.origin}
-            )
-            write_frame(group, "table", regions.table)
-            write_array(group, "members", np.array(regions.members.nonzero()))
-        self.update(regions=self.manifest["regions"] | {slot: number})
-
-    def regions(self, metas: Mapping[str, ViewMeta]) -> list[RegionSet]:
-        found = []
-        for slot, number in sorted(self.manifest["regions"].items()):
-            group, (view, kind) = member(self.root, f"regions/{slot}/{number}"), slot.split("/")
-            pairs = read_array(group, "members")
-            table, origin = read_frame(group, "table"), group.attrs["origin"]
-            found.append(RegionSet.of(view, kind, table, pairs[0], pairs[1], metas[view].width, origin))
-        return found
-
-    def commit(self, stage: str, items: range, arrays: Mapping[str, np.ndarray]) -> None:
-        """Store a batch as one array of all its values, and then its layout, which marks it as finished."""
-        layout = [[name, values.dtype.name, list(values.shape)] for name, values in arrays.items()]
-        joined = np.concatenate([values.ravel() for values in arrays.values()], dtype=float)
-        with accessing("write", self.address):
-            group = self.root.require_group(f"batches/{stage}")
-            with suppress(KeyError):
-                del group[_name(items)]
-            write_array(group, _name(items), joined)
-            group[_name(items)].update_attributes({"layout": layout})
-
-    def finished(self, stage: str) -> dict[range, zarr.Array]:
-        arrays = {}
+    def record(self, name: str, record_type: type[T], **given: Any) -> T | None:
+        """Read a record, or return None if the run has none of that name."""
+        path = self.manifest["records"].get(name)
         with accessing("read", self.address):
-            fs, root = filesystem(f"{self.address}/batches/{stage}")
-            for *_, above, name, file in (path.split("/") for path in fs.find(root, maxdepth=2)):
-                if (above, file) == (stage, "zarr.json") and (bounds := re.fullmatch(r"(\d+)-(\d+)", name)):
-                    with _reading_batch(f"{self.address}/batches/{stage}/{name}"):
-                        arrays[range(*map(int, bounds.groups()))] = member(self.root, f"batches/{stage}/{name}")
-        return {items: array for items, array in arrays.items() if "layout" in array.attrs}
+            return read_record(self.root, path, record_type, **given) if path else None
 
+    def add_record(self, name: str, record: Any, omit: Collection[str], labels: Mapping[str, Any]) -> str:
+        """Write a record beside any earlier one, and return its path. It counts once `commit` has named it."""
+        taken = [int(each) for each in names_in(f"{self.address}/records/{name}") if each.isdigit()]
+        with accessing("write", self.address):
+            write_record(self.root, path := f"records/{name}/{max(taken, default=0) + 1}", record, omit, labels)
+        return path
 
-@contextmanager
-def _reading_batch(address: str) -> Iterator[None]:
-    with accessing("read", address):
-        try:
-            yield
-        except StoreError as error:
-            raise StoreError(f"{error} If you remove {address}, the run's command repeats that batch.") from error
+    def commit(self, **entries: Any) -> None:
+        """Change entries of the manifest, in one write."""
+        self.manifest = self.manifest | entries
+        with accessing("write", self.address):
+            self.root.update_attributes({_MANIFEST: self.manifest})
 
-
-def read_batch(array: Any) -> dict[str, np.ndarray]:
-    layout = array.attrs["layout"]
-    with _reading_batch(f"{array.store}/{array.path}"):
-        values = array[...] if array.size else np.empty(0)
-    pieces = np.split(values, np.cumsum([int(np.prod(shape)) for _, _, shape in layout])[:-1])
-    return {
-        name: piece.astype(dtype).reshape(shape) for (name, dtype, shape), piece in zip(layout, pieces, strict=True)
-    }
-
-
-def _name(items: range) -> str:
-    return f"{items.start}-{items.stop}"
+    def remove_unused_records(self) -> None:
+        for name in names_in(f"{self.address}/records") - {"zarr.json"}:
+            for number in names_in(f"{self.address}/records/{name}") - {"zarr.json"}:
+                if number.isdigit() and f"records/{name}/{number}" not in self.manifest["records"].values():
+                    remove_folder(f"{self.address}/records/{name}/{number}")

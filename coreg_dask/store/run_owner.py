@@ -29,6 +29,8 @@ _live: set[str] = set()
 
 @dataclass(frozen=True)
 class Status:
+    """How far a run is. Printing it gives one line."""
+
     state: str
     """queued, running, done, failed, cancelled, interrupted or dead."""
     stage: str = ""
@@ -45,7 +47,7 @@ class Status:
     namespace: int = 0
     """Containers may share a host name and yet not see each other's processes."""
     restarts: bool = False
-    """A scheduler will start the run again if the worker that conducts it dies."""
+    """A scheduler will start the run again if the worker that drives it dies."""
 
     @property
     def silence(self) -> float:
@@ -129,7 +131,7 @@ class Owner:
         """Claim the run; with a `token`, take over the claim that was queued under it."""
         taken, last = _latest(store)
         if token is None and last and last.live:
-            raise RunError(f"Another run is using this folder ({last}). Wait for it, or use `coreg-dask cancel`.")
+            raise RunError(f"Another run is using this folder ({last}). Wait for it, or cancel it.")
         if token is not None and (last is None or last.token != token or last.state in ("done", "cancelled")):
             raise Cancelled("The run was cancelled, finished or taken over before this process could start it.")
         self.store, self.number, self.token = store, taken + 1, token or uuid.uuid4().hex

@@ -70,11 +70,11 @@ class StoredSource(ViewSource):
         yield from zip(starts, self._chunks(range(len(starts))), strict=True)
 
     def take(self, indices: ArrayLike) -> np.ndarray:
-        homes, rows = np.divmod(np.arange(self.width)[np.asarray(indices, dtype=np.intp)], self.step)
+        chunks, rows = np.divmod(np.arange(self.width)[np.asarray(indices, dtype=np.intp)], self.step)
         taken = np.empty((len(rows), self.subjects), self.dtype)
-        needed = np.unique(homes).tolist()
+        needed = np.unique(chunks).tolist()
         for number, chunk in zip(needed, self._chunks(needed), strict=True):
-            taken[homes == number] = chunk[rows[homes == number]]
+            taken[chunks == number] = chunk[rows[chunks == number]]
         return taken
 
     def _chunks(self, numbers: Sequence[int]) -> Iterator[np.ndarray]:

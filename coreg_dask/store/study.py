@@ -27,11 +27,17 @@ class Study:
 
     Attributes
     ----------
-    samples : the phenotypes, indexed by subject ID as text; each column is float64 or text, and missing is NaN
-    meta : each view's `ViewMeta`, in the views' order
-    left_out : the `subject` and `reason` of everyone who was in an input and is not in the study
-    notes : what was decided while the inputs were read
-    address : the absolute path or URL, or None in memory
+    samples : DataFrame
+        The phenotypes, indexed by subject ID as text. Each column is float64 or text, and a missing value is NaN.
+        Columns may be changed or added. That leaves the stored study as it is, and a run records the edit.
+    meta : dict of ViewMeta
+        Each view's kind, features and grid, in the views' order.
+    left_out : DataFrame
+        The `subject` and `reason` of everyone who was in an input and is not in the study.
+    notes : list of str
+        What was decided while the inputs were read.
+    address : str or None
+        The absolute path or URL, or None in memory.
     """
 
     def __init__(
@@ -50,6 +56,8 @@ class Study:
         self.left_out = left_out
         self.notes = list(notes)
         self.address = address
+        self._subjects = samples.index.copy()
+        self._text = [name for name, dtype in samples.dtypes.items() if dtype.kind != "f"]
         self._sources = sources
         self._fingerprint = fingerprint
 
@@ -66,11 +74,19 @@ class Study:
 
         Parameters
         ----------
-        views : matrices of shape (subjects, features), with rows in the order of `samples`. A DataFrame keeps its
-            column names, and is matched by its index if that holds IDs.
-        samples : the phenotypes, indexed by subject ID
-        kinds : a view's kind. By default one of only 0, 1, 2 and missing is "genotypes", and any other a "table".
-        features : a view's feature metadata, one row per feature, such as `chromosome` and `position`
+        views : dict
+            Matrices of shape (subjects, features), with rows in the order of `samples`. A DataFrame keeps its column
+            names, and is matched by its index if that holds IDs.
+        samples : DataFrame
+            The phenotypes, indexed by subject ID.
+        kinds : dict, optional
+            A view's kind. By default one of only 0, 1, 2 and missing is "genotypes", and any other a "table".
+        features : dict of DataFrame, optional
+            A view's feature metadata, with a row for each feature, such as `chromosome` and `position`.
+
+        Returns
+        -------
+        Study
         """
         kinds, features = kinds or {}, features or {}
         check_view_names(views)
@@ -87,6 +103,18 @@ class Study:
         sources = {name: ArraySource(values if kept.all() else values[kept]) for name, values in matrices.items()}
         return cls(table[kept], meta, sources, left_out_table(reasons))
 
+    def phenotypes(self) -> pd.DataFrame:
+        """Return `samples` as an analysis reads it, after any edits: in the views' order, as float64 or text."""
+        # A column of text may hold codes such as "1", which must not become numbers on a second reading.
+        text = [name for name in self._text if name in self.samples and self.samples[name].dtype.kind == "O"]
+        table = arrays.sample_table(self.samples.astype(dict.fromkeys(text, "category")), {})
+        if len(odd := table.index.symmetric_difference(self._subjects)):
+            raise InputError(
+                f"The rows of `samples` are no longer the study's subjects: {odd[0]!r} is in only one of them. "
+                "To leave subjects out, set their outcome to NaN."
+            )
+        return table.reindex(self._subjects)
+
     def source(self, name: str) -> ViewSource:
         """Return a view's values as the solver reads them."""
         if name not in self._sources:
@@ -98,14 +126,15 @@ class Study:
         """Each view as a lazy array with dimensions (sample, feature): values as given, and NaN where missing."""
         from coreg_dask.store.labelled import labelled_view
 
-        subjects = self.samples.index
-        return {name: labelled_view(name, self.source(name), subjects, self.meta[name].features) for name in self.meta}
+        return {
+            name: labelled_view(name, self.source(name), self._subjects, self.meta[name].features) for name in self.meta
+        }
 
     @property
     def fingerprint(self) -> str:
-        """A digest of the views and of the subjects' order. It does not cover the phenotypes."""
+        """A digest of the subjects' IDs and of the views' feature names and values. It does not cover phenotypes."""
         if self._fingerprint is None:
-            digest = Fingerprint(self.samples.index)
+            digest = Fingerprint(self._subjects)
             for name, source in self._sources.items():
                 digest.add_view(name, self.meta[name], source.dtype)
                 for _, block in source.blocks():
@@ -115,7 +144,7 @@ class Study:
 
     def save(self, address: Address) -> Study:
         """Write the study to a new store, and return it as opened from there."""
-        with new_study(resolve(address), self.samples, self.left_out, self.notes) as writer:
+        with new_study(resolve(address), self.phenotypes(), self.left_out, self.notes) as writer:
             for name, source in self._sources.items():
                 writer.add_view(name, self.meta[name], source.dtype, (block for _, block in source.blocks()))
         return open_study(address)
@@ -148,11 +177,21 @@ def left_out_table(reasons: Mapping[str, str]) -> pd.DataFrame:
 
 
 def open_study(address: Address) -> Study:
-    """Open the study at a path or URL. No values are read, and nothing is created."""
+    """Open a stored study. No values are read, and nothing is created.
+
+    Parameters
+    ----------
+    address : path or URL
+        Where `ingest` or `Study.save` wrote it.
+
+    Returns
+    -------
+    Study
+    """
     where = resolve(address)
     if not exists(f"{where}/zarr.json"):
         state = "is not a study, or its ingest did not finish" if is_occupied(where) else "does not exist or is empty"
-        raise StoreError(f"{where} {state}. Make a study with `coreg-dask ingest`.")
+        raise StoreError(f"{where} {state}. Make a study with `ingest`.")
     root = open_group(where)
     manifest: Any = root.attrs.get(MANIFEST)
     if manifest is None:

@@ -1,24 +1,31 @@
-"""What `coreg-dask info` and a notebook say about a study."""
-
-from __future__ import annotations
+"""What the `info` command and a notebook say about a study."""
 
 import textwrap
 from html import escape
-from typing import TYPE_CHECKING
+from typing import Protocol
+
+import pandas as pd
 
 from coreg_dask.store.meta import ViewMeta
-
-if TYPE_CHECKING:
-    from coreg_dask.store.study import Study
 
 _NOUNS = {"image": "voxels", "surface": "surface points", "genotypes": "variants", "table": "columns"}
 
 
-def headline(study: Study) -> str:
+class Described(Protocol):
+    """The parts of a study that are described."""
+
+    samples: pd.DataFrame
+    meta: dict[str, ViewMeta]
+    left_out: pd.DataFrame
+    notes: list[str]
+    address: str | None
+
+
+def headline(study: Described) -> str:
     return f"Study of {len(study.samples):,} subjects, {f'at {study.address}' if study.address else 'in memory'}"
 
 
-def sections(study: Study) -> dict[str, list[str]]:
+def sections(study: Described) -> dict[str, list[str]]:
     """The lines under each heading; a heading with nothing to say is left out."""
     complete = study.samples.notna().sum()
     columns = [
@@ -52,13 +59,13 @@ def _view(meta: ViewMeta) -> str:
     return "; ".join(parts)
 
 
-def as_text(study: Study) -> str:
+def as_text(study: Described) -> str:
     wrap = textwrap.TextWrapper(110, "  ", "    ", break_long_words=False, break_on_hyphens=False).fill
     parts = ["\n".join([heading, *map(wrap, lines)]) for heading, lines in sections(study).items()]
     return "\n\n".join([headline(study), *parts])
 
 
-def as_html(study: Study) -> str:
+def as_html(study: Described) -> str:
     parts = [
         f"<dt>{heading}</dt>" + "".join(f"<dd>{escape(line)}</dd>" for line in lines)
         for heading, lines in sections(study).items()

@@ -1,5 +1,6 @@
 """Writing a study. Its root `zarr.json` comes last, so an interrupted write leaves nothing that opens."""
 
+import re
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -12,8 +13,9 @@ import zarr
 
 from coreg_dask.errors import StoreError
 from coreg_dask.readers.missing import MISSING_CALL
-from coreg_dask.store.addresses import filesystem, is_occupied, is_url
+from coreg_dask.store.addresses import filesystem, is_occupied, is_url, require_outside_stores
 from coreg_dask.store.checked import create_array, open_group, write_array, write_frame
+from coreg_dask.store.files import names_in, remove_folder
 from coreg_dask.store.fingerprint import Fingerprint
 from coreg_dask.store.meta import ViewMeta
 from coreg_dask.store.source import features_per_block
@@ -23,6 +25,7 @@ FORMAT_VERSION = 1
 
 
 def require_vacant(address: str) -> None:
+    require_outside_stores(address)
     if is_occupied(address):
         raise StoreError(f"{address} already exists, and nothing is overwritten. Remove it, or choose another name.")
 
@@ -47,8 +50,8 @@ def _writing(address: str) -> Iterator[None]:
 class StudyWriter:
     """Adds views to a study that `new_study` is about to commit."""
 
-    def __init__(self, address: str, subjects: pd.Index) -> None:
-        self._group = open_group(f"{address}/views", "w-")
+    def __init__(self, views: zarr.Group, subjects: pd.Index) -> None:
+        self._group = views
         self._subjects = subjects
         self.fingerprint = Fingerprint(subjects)
         self.views: list[str] = []
@@ -102,8 +105,8 @@ def new_study(
 ) -> Iterator[StudyWriter]:
     """Yield a writer, and commit the study if the block ends well. Otherwise remove what was written."""
     require_vacant(address)
-    with _writing(address), _staged(address) as staging:
-        writer = StudyWriter(staging, samples.index)
+    with _writing(address), _staged(address) as (staging, views):
+        writer = StudyWriter(views, samples.index)
         yield writer
         tables = open_group(f"{staging}/tables", "w-")
         write_frame(tables, "left_out", left_out)
@@ -118,23 +121,30 @@ def new_study(
 
 
 @contextmanager
-def _staged(address: str) -> Iterator[str]:
-    """A local study is written beside its place and renamed. Object stores cannot rename, and are written in place."""
+def _staged(address: str) -> Iterator[tuple[str, zarr.Group]]:
+    """Yield the place to write at, and its new group of views.
+
+    A local study is written beside its place and renamed. Object stores cannot rename, and are written in place.
+    """
     staging = address if is_url(address) else f"{address}.partial-{uuid.uuid4().hex[:8]}"
+    views = open_group(f"{staging}/views", "w-")  # This fails, and nothing is removed, if another writer came first.
     try:
-        yield staging
+        yield staging, views
         if staging != address:
             require_vacant(address)
             Path(staging).rename(address)
     except BaseException:
-        _remove(staging)
+        with suppress(StoreError):
+            for written in (
+                (f"{staging}/zarr.json", f"{staging}/tables", f"{staging}/views") if is_url(address) else [staging]
+            ):
+                remove_folder(written)
         raise
-
-
-def _remove(address: str) -> None:
-    fs, path = filesystem(address)
-    with suppress(OSError):
-        fs.rm(path, recursive=True)
+    if staging != address:  # What killed attempts left behind holds subjects' data, and can no longer be renamed.
+        for other in Path(address).parent.iterdir():
+            if re.fullmatch(rf"{re.escape(Path(address).name)}\.partial-[0-9a-f]{{8}}", other.name):
+                with suppress(StoreError):
+                    remove_folder(str(other))
 
 
 def _write_samples(tables: zarr.Group, samples: pd.DataFrame, notes: Sequence[str]) -> dict[str, Any]:
@@ -144,9 +154,20 @@ def _write_samples(tables: zarr.Group, samples: pd.DataFrame, notes: Sequence[st
 
 
 def replace_samples(address: str, samples: pd.DataFrame, notes: Sequence[str]) -> None:
-    """Write new phenotypes beside the old ones, and switch to them in one write of the manifest."""
+    """Write new phenotypes beside the old ones, and switch to them in one write of the manifest.
+
+    Whichever table is then not in use is removed, with any that a killed attempt left behind.
+    """
     root = open_group(address, "r+")
-    manifest: Any = root.attrs[MANIFEST]
-    written = _write_samples(open_group(f"{address}/tables", "r+"), samples, notes)
-    root.update_attributes({MANIFEST: manifest | written})
-    _remove(f"{address}/tables/{manifest['samples']}")
+    try:
+        with _writing(address):
+            written = _write_samples(open_group(f"{address}/tables", "r+"), samples, notes)
+            root.update_attributes({MANIFEST: _manifest(address) | written})
+    finally:
+        for name in names_in(f"{address}/tables") - {_manifest(address)["samples"]}:
+            if re.fullmatch("samples-[0-9a-f]{8}", name):
+                remove_folder(f"{address}/tables/{name}")
+
+
+def _manifest(address: str) -> Any:
+    return open_group(address).attrs[MANIFEST]

@@ -20,7 +20,7 @@ spec:
         - {name: scratch, emptyDir: {sizeLimit: 1Gi}}
       containers:
         - name: scheduler
-          image: &image coreg-dask:0.1.0
+          image: &image coreg-dask:0.2.0
           args: [dask, scheduler, --protocol=tls, --port=8786, --no-dashboard, "--dashboard-address=:8787"]
           env:
             - &encryption {name: DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION, value: "True"}

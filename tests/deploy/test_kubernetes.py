@@ -17,6 +17,8 @@ from distributed import Security
 import coreg_dask as cd
 from tests.service.harness import OPTIONS, PATIENCE, Processes, free_port, is_listening, require, said, tables, until
 
+pytestmark = pytest.mark.slow
+
 DEPLOY = Path(__file__).parents[2] / "deploy"
 CHART = DEPLOY / "helm/coreg-dask"
 FULL = {

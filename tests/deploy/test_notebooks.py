@@ -6,6 +6,8 @@ from nbclient import NotebookClient
 
 from tests.service.harness import PATIENCE
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("name", "shown"),

@@ -13,6 +13,7 @@ from numpy.testing import assert_array_equal
 import coreg_dask as cd
 from coreg_dask.cli import main
 from coreg_dask.design.cohort import Cohort
+from coreg_dask.settings import Settings
 
 ROW = np.arange(60)
 
@@ -75,7 +76,7 @@ def test_a_level_that_a_fold_lacks_is_scored_as_by_a_plain_fit(tune, samples, vi
 )
 def test_two_classes_equal_zero_and_one(well, ill, positive, study, samples):
     table = study(dx=samples["ill"].map({0: well, 1: ill})).samples
-    design = Cohort.of(table, outcome="dx", positive=positive).design
+    design = Cohort.of(table, Settings(outcome="dx", positive=positive)).design
     assert design.binary
     assert_array_equal(design.outcome, samples["ill"])
 
@@ -88,22 +89,22 @@ def test_one_level_against_the_rest_is_stratified_and_scored(tune, samples):
     assert samples["ill"].groupby(tuned.folds).sum().tolist() == [8, 8, 8]
 
 
-def test_a_score_of_0_1_2_is_a_measurement(tune, samples):
+def test_a_score_of_0_1_2_is_a_measurement(tune, study, samples):
     grade = pd.qcut(samples["score"], 3, labels=False)
     tuned = tune({"grade": grade}, "grade")
     assert "auc" not in tuned.scores
-    assert_array_equal(tuned.cohort.design.outcome, grade)
-    assert_array_equal(tune({"grade": grade}, "grade", positive=2).cohort.design.outcome, grade == 2)
+    assert_array_equal(tuned.setup.cohort.design.outcome, grade)
+    assert_array_equal(tune({"grade": grade}, "grade", positive=2).setup.cohort.design.outcome, grade == 2)
     with pytest.raises(cd.InputError, match="needs an outcome of two classes"):
-        tune({"grade": grade}, "grade", loss="logistic")
+        cd.cross_validate(cd.MTCoReg(loss="logistic"), study(grade=grade), outcome="grade")
 
 
 @given(st.lists(st.sampled_from([str.lower, str.upper, str.title]), min_size=60, max_size=60))
 def test_letter_case_never_splits_a_level(study, samples, cases):
     dx = [case("patient" if ill else "control") for case, ill in zip(cases, samples["ill"], strict=True)]
     table = study(dx=dx).samples
-    assert_array_equal(Cohort.of(table, outcome="dx").design.outcome, samples["ill"])
-    assert_array_equal(Cohort.of(table, covariates=["dx"]).design.covariates, pd.get_dummies(samples["ill"]))
+    assert_array_equal(Cohort.of(table, Settings(outcome="dx")).design.outcome, samples["ill"])
+    assert_array_equal(Cohort.of(table, Settings(covariates=["dx"])).design.covariates, pd.get_dummies(samples["ill"]))
 
 
 DATES = pd.Series(pd.date_range("2021-03-01", periods=6)).repeat(10)
@@ -121,9 +122,9 @@ DATES = pd.Series(pd.date_range("2021-03-01", periods=6)).repeat(10)
 )
 def test_doubtful_covariates_must_be_declared(values, study):
     table = study(x=values).samples
-    with pytest.raises(cd.InputError, match="--categorical x"):
-        Cohort.of(table, covariates=["x"])
-    assert Cohort.of(table, categorical=["x"]).design.covariates.shape == (60, len(set(values)))
+    with pytest.raises(cd.InputError, match="categorical='x'"):
+        Cohort.of(table, Settings(covariates=["x"]))
+    assert Cohort.of(table, Settings(categorical=["x"])).design.covariates.shape == (60, len(set(values)))
 
 
 @pytest.mark.parametrize(
@@ -136,7 +137,7 @@ def test_doubtful_covariates_must_be_declared(values, study):
         ({"score": 3.5}, {}, "constant: it is 3.5"),
         ({"score": np.resize(["Case", "case"], 60)}, {}, "constant"),
         ({"score": np.nan}, {}, "Only 0 of 60 .* 60 lack score"),
-        ({"score": np.resize(list("xyz"), 60)}, {}, r"3 levels \(x, y, z\).*--positive"),
+        ({"score": np.resize(list("xyz"), 60)}, {}, r"3 levels \(x, y, z\).*`positive`"),
         ({"score": np.resize(list("xyz"), 60)}, {"positive": "w"}, "no level 'w'. Its levels are x, y, z"),
         ({"score": ROW == 0}, {}, "single subject"),
         ({"score": ROW, "twice": 2 * ROW}, {"covariates": "twice"}, "determine the outcome"),
@@ -189,5 +190,5 @@ def test_the_command_drops_and_counts_those_who_lack_a_value(tmp_path, samples, 
 def test_a_number_that_looks_like_a_code_for_missing_is_noted(values, code, samples):
     table = samples.assign(odd=np.resize(np.array(values, float), 60))
     expected = {"odd": code} if code else {}
-    assert Cohort.of(table, outcome="odd").missing_codes == expected
-    assert Cohort.of(table, outcome="score", covariates=["age", "odd"]).missing_codes == expected
+    assert Cohort.of(table, Settings(outcome="odd")).missing_codes == expected
+    assert Cohort.of(table, Settings(outcome="score", covariates=["age", "odd"])).missing_codes == expected

@@ -12,6 +12,8 @@ from click.testing import CliRunner
 import coreg_dask as cd
 from coreg_dask.cli import main
 
+pytestmark = pytest.mark.slow
+
 
 def command(*words):
     result = CliRunner().invoke(main, [*map(str, words), "--quiet"], catch_exceptions=False)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.stats import binom, sem
 
 import coreg_dask as cd
-from coreg_dask.resampling.bounds import lowest_threshold, tail
+from coreg_dask.resampling.rules import lowest_threshold, tail
 
 
 def by_the_formula(q, p, pairs, max_false):
@@ -45,7 +45,7 @@ def test_thresholds_and_refusals_follow_the_formula(pairs):
     for q, p, max_false in np.random.default_rng(pairs).integers([0, 80, 1], [80, 400, 40], (60, 3)).tolist():
         answers.append(expected := by_the_formula(q, p, pairs, max_false / 7.31))
         if expected is None:
-            with pytest.raises(cd.InputError, match="larger --lam"):
+            with pytest.raises(cd.InputError, match="larger `lam`"):
                 lowest_threshold("view", q, p, pairs, max_false / 7.31)
         else:
             bound = lowest_threshold("view", q, p, pairs, max_false / 7.31)
@@ -60,7 +60,7 @@ def test_the_bound_covers_independent_selections(share, pairs):
 
 
 def test_a_refusal_names_a_bound_that_can_be_met():
-    with pytest.raises(cd.InputError, match=r"--max-false 1\.42\."):
+    with pytest.raises(cd.InputError, match=r"max_false=1\.42`"):
         lowest_threshold("view", 95, 250, 50, 1)
     assert lowest_threshold("view", 95, 250, 50, 1.42).threshold == 1
 
@@ -78,12 +78,12 @@ def test_each_view_gets_its_threshold_from_the_features_that_vary(pairs, simulat
 
 def test_a_bound_is_refused_for_the_bootstrap_and_where_none_can_be_met(study, design, pairs, tmp_path):
     bootstrap = cd.stability(cd.MTCoReg(gamma=0.5, lam=0.2), study, resamples=4, **design)
-    with pytest.raises(cd.InputError, match="--scheme pairs"):
+    with pytest.raises(cd.InputError, match=r"scheme=.pairs."):
         bootstrap.selected(max_false=1)
-    with pytest.raises(cd.InputError, match="--scheme pairs"):
+    with pytest.raises(cd.InputError, match=r"scheme=.pairs."):
         cd.run(study, tmp_path / "run", max_false=1, **design)
     assert not (tmp_path / "run").exists()
-    with pytest.raises(cd.InputError, match=r"view 'voxels'.*larger --lam"):
+    with pytest.raises(cd.InputError, match=r"view 'voxels'.*larger `lam`"):
         pairs.selected(max_false=1e-4)
 
 
@@ -124,5 +124,5 @@ def test_a_feature_that_only_agrees_with_the_other_view_is_stable_through_theta(
     part = stable.parts("right").iloc[0]
     assert stable.selected()["right"] == ["right_0"]
     assert part["theta_size"] > 5 * part["alpha_size"]
-    # Some resamples reach the mirror image in both views, which is no change of sign between them.
+    # Some resamples reach the reflect image in both views, which is no change of sign between them.
     assert part["theta_sign"] * stable.parts("left")["theta_sign"].iloc[0] == -1

@@ -4,6 +4,8 @@ import pytest
 
 from benchmarks import calibration
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def records(client):

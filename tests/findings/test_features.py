@@ -40,7 +40,7 @@ def test_genotype_pcs_are_scikit_learns_and_new_subjects_are_projected_on_them(c
     options = {"outcome": "score", "gamma": 0.5, "lam": 0.12, "resamples": 6, "folds": 2, "client": client}
     own = cd.run(old, tmp_path / "own", genotype_pcs=2, **options)
     given = cd.run(old, tmp_path / "given", covariates=["pc1", "pc2"], **options)
-    likeness = np.corrcoef(own.ancestry["components"].T, samples[["pc1", "pc2"]][:110].T)[:2, 2:]
+    likeness = np.corrcoef(own.ancestry.components.T, samples[["pc1", "pc2"]][:110].T)[:2, 2:]
     np.testing.assert_allclose(np.abs(likeness), np.eye(2), atol=1e-8)
     assert own.stability.frequency["snps"].equals(given.stability.frequency["snps"])
     np.testing.assert_allclose(cd.predict(tmp_path / "own", new), cd.predict(tmp_path / "given", new), atol=1e-4)

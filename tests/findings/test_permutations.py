@@ -8,12 +8,13 @@ from hypothesis import strategies as st
 from sklearn.linear_model import Lasso, LinearRegression
 
 import coreg_dask as cd
-from coreg_dask.analysis.permutations import PermutationTest
 from coreg_dask.resampling.design import Design
 from coreg_dask.resampling.draws import exchange
-from coreg_dask.resampling.jobs import Bench
-from coreg_dask.resampling.permutations import Mirror, permute_views
+from coreg_dask.resampling.jobs import Workspace
+from coreg_dask.resampling.shuffling import Reflection, permute_views
 from coreg_dask.solvers.columns import Columns
+from coreg_dask.steps.permutations import PermutationTest
+from coreg_dask.steps.setup import Convergence
 
 
 def residuals(values, covariates, rows=slice(None)):
@@ -50,9 +51,9 @@ def test_each_permutation_is_freedman_and_lanes_and_is_tuned_afresh(client):
 
 
 def test_the_observed_data_count_as_a_permutation_and_ties_count_against_them():
-    null = np.array([0.2, 0.5, 0.7, 0.9])
-    assert PermutationTest("rss", 0.5, null, 0).p_value == 3 / 5
-    assert PermutationTest("correlation", 0.5, null, 0).p_value == 4 / 5
+    values, fits = np.array([0.5, 0.2, 0.5, 0.7, 0.9]), Convergence(5, 0)
+    assert PermutationTest.of(None, "rss", values, fits).p_value == 3 / 5
+    assert PermutationTest.of(None, "correlation", values, fits).p_value == 4 / 5
 
 
 @given(st.integers(0, 2**32), st.integers(0, 4), st.booleans())
@@ -60,11 +61,11 @@ def test_a_permuted_view_is_rotated_within_the_complement_of_the_covariates(seed
     rng = np.random.default_rng(seed)
     covariates = np.column_stack([rng.normal(size=(24, count)), np.arange(24) < (2 if rare else 12)])
     narrow, wide = rng.normal(size=(24, 4)) + 5 * covariates[:, :1], rng.normal(size=(24, 6))
-    bench = Bench([Columns.of(narrow), Columns.of(wide)])
-    permuted, kept = permute_views(bench, Design(None, covariates, np.arange(24)), rng).views
+    workspace = Workspace([Columns.of(narrow), Columns.of(wide)])
+    permuted, kept = permute_views(workspace, Design(None, covariates, np.arange(24)), rng).views
     before, after = (narrow - narrow.mean(axis=0)) / narrow.std(axis=0), permuted.raw.T.astype(float)
     old, new = residuals(before, covariates), residuals(after, covariates)
-    assert kept is bench.views[1] and np.abs(old - new).max() > 0.01
+    assert kept is workspace.views[1] and np.abs(old - new).max() > 0.01
     np.testing.assert_allclose(after - new, before - old, atol=1e-5)
     np.testing.assert_allclose(new.T @ new, old.T @ old, atol=1e-4)
 
@@ -73,8 +74,8 @@ def test_a_permuted_view_keeps_the_likeness_of_siblings():
     rng = np.random.default_rng(0)
     families = np.arange(200) // 2
     design = Design(None, rng.normal(size=(200, 3)), families)
-    mirror, view = Mirror(design.rows().basis), rng.normal(size=(50, 100))[:, families]
-    permuted = mirror(mirror(view)[:, mirror.exchange(families, rng)])
+    reflect, view = Reflection(design.rows().basis), rng.normal(size=(50, 100))[:, families]
+    permuted = reflect(reflect(view)[:, reflect.exchange(families, rng)])
     assert np.corrcoef(permuted[:, ::2].ravel(), permuted[:, 1::2].ravel())[0, 1] > 0.9
     assert abs(np.corrcoef(permuted.ravel(), view.ravel())[0, 1]) < 0.15
 

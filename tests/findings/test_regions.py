@@ -13,10 +13,10 @@ from scipy.sparse.csgraph import connected_components
 from scipy.stats import binom, hypergeom
 
 import coreg_dask as cd
-from coreg_dask.analysis.regions import chance_level, region_table
 from coreg_dask.cli import main
 from coreg_dask.readers.region_sets import RegionSet
-from coreg_dask.resampling.bounds import tail
+from coreg_dask.resampling.rules import tail
+from coreg_dask.steps.regions import chance_level, score_regions
 
 
 def blocks_of(calls, client, **columns):
@@ -33,7 +33,7 @@ def judged(sizes, hits, threshold=0.9, max_false=None, drawn=20, features=2000):
     chosen = np.zeros((100, features))
     chosen[:, starts] = np.arange(100)[:, None] < hits
     chosen[:, -drawn:] = np.arange(drawn) >= chosen.sum(axis=1, keepdims=True)
-    table = region_table(regions, csr_array(chosen), np.ones(features, bool), threshold, max_false)
+    table = score_regions(regions, csr_array(chosen), np.ones(features, bool), threshold, max_false).table(regions)
     return table.set_index("region").sort_index()
 
 
@@ -134,7 +134,7 @@ def test_regions_of_another_study_are_refused(pairs, client):
 
 def test_options_that_no_file_uses_are_refused(study, tmp_path):
     (file := tmp_path / "sets.txt").write_text("snp1 A\nsnp2 A\n")
-    with pytest.raises(cd.InputError, match="--gene-window"):
+    with pytest.raises(cd.InputError, match="`gene_window`"):
         cd.read_regions(study, "snps", file, window=5)
     with pytest.raises(cd.InputError, match="no atlas"):
         cd.read_regions(study, "snps", file, labels=file)
@@ -144,7 +144,11 @@ def test_regions_are_added_to_a_finished_run_without_a_refit(study, design, simu
     options, folder = design | {"gamma": 0.5, "lam": 0.12, "resamples": 20, "folds": 2}, tmp_path / "run"
 
     def fits():
-        return {file: file.stat().st_mtime_ns for file in (folder / "run.zarr/batches").rglob("*") if file.is_file()}
+        return {
+            file: file.stat().st_mtime_ns
+            for file in (folder / "run.zarr/records/stability").rglob("*")
+            if file.is_file()
+        }
 
     cd.run(study, folder, **options)
     before, blocks = fits(), pd.read_csv(folder / "regions_snps.tsv", sep="\t")

@@ -77,7 +77,7 @@ def test_a_mask_on_another_grid_is_refused_or_resampled(make, maps, tmp_path):
     mask = np.zeros((60, 60, 60), np.uint8)
     mask[37:, :, 29:32] = 1
     nib.save(nib.Nifti1Image(mask, nib.affines.from_matvec(np.eye(3), [-30] * 3)), tmp_path / "mask.nii")
-    with pytest.raises(InputError, match="--resample-mask"):
+    with pytest.raises(InputError, match="resample_mask=True"):
         make(IDS, images=maps, mask=tmp_path / "mask.nii")
     features = make(IDS, images=maps, mask=tmp_path / "mask.nii", resample_mask=True).meta["v"].features
     assert (set(features["x"]), set(features["z"]), len(features)) == ({8, 10}, {0}, 10)
@@ -107,7 +107,7 @@ def test_without_a_mask_voxels_must_vary_and_be_nearly_complete(make, affine, tm
 def test_a_4d_file_needs_as_many_ids_as_maps(make, volumes, affine, tmp_path):
     nib.save(nib.Nifti1Image(np.moveaxis(volumes, 0, -1), affine), tmp_path / "all.nii")
     (tmp_path / "ids.txt").write_text("subject\na\nb\nc\n")
-    with pytest.raises(InputError, match="--image-ids"):
+    with pytest.raises(InputError, match="`image_ids`"):
         make(IDS, images={"v": tmp_path / "all.nii"})
     with pytest.raises(InputError, match=r"4 maps, but .* lists 3 IDs"):
         make(IDS, images={"v": tmp_path / "all.nii"}, image_ids=tmp_path / "ids.txt")

@@ -13,6 +13,8 @@ from coreg_dask.ingestion import limits
 from coreg_dask.store import source
 from coreg_dask.store.study import Study, open_study
 
+pytestmark = pytest.mark.slow
+
 IDS = [f"s{number}" for number in range(300)]
 
 
@@ -61,7 +63,7 @@ def test_a_grid_beyond_the_limit_is_refused_from_its_header(make, tmp_path):
     header = nib.Nifti1Header()
     header.set_data_shape((256, 256, 256))
     (tmp_path / "a.nii").write_bytes(header.binaryblock + bytes(4))
-    with pytest.raises(InputError, match=r"16,777,216 points.*--mask"):
+    with pytest.raises(InputError, match=r"16,777,216 points.*`mask`"):
         make(["a"], images={"v": tmp_path / "{id}.nii"})
 
 

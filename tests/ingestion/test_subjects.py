@@ -37,7 +37,7 @@ def test_everyone_is_matched_by_id_or_accounted_for(data):
 
 @pytest.mark.parametrize(("ours", "theirs"), [("2003", "02003"), ("sub-07", "07"), ("7", "sub-007"), ("12.0", "12")])
 def test_ids_spelled_differently_need_a_decision(ours, theirs):
-    with pytest.raises(InputError, match=f"people.csv has '{ours}', and view.csv has '{theirs}'.*--match-ids loose"):
+    with pytest.raises(InputError, match=f"people.csv has '{ours}', and view.csv has '{theirs}'.*match_ids='loose'"):
         matched(f"{ours} 55", f"55 {theirs}")
     assert matched(f"{ours} 55", f"55 {theirs}", "loose") == {ours: 1, "55": 0}
     assert matched(f"{ours} 55", f"55 {theirs}", "exact") == {"55": 0}

@@ -45,7 +45,7 @@ def test_it_equals_a_loop_over_the_estimator(people):
 
     outer, expected, totals = nested.folds.to_numpy(), np.empty(len(y)), []
     for fold in range(3):
-        inner = deal_folds(replace(nested.cohort.design, training=outer != fold, outer=fold + 1), 3)
+        inner = deal_folds(replace(nested.setup.cohort.design, training=outer != fold, outer=fold + 1), 3)
         assert ((inner < 0) == (outer == fold)).all()
         splits = [((inner >= 0) & (inner != k), inner == k) for k in range(3)]
         loss, null, agreement = np.transpose([[evaluate(p, *s)[1] for s in splits] for p in points], (2, 0, 1))
@@ -69,7 +69,7 @@ def test_a_folds_own_outcomes_reach_neither_its_grid_nor_its_fit_nor_its_classif
     after = nest(cd.MTCoReg(), views, samples.assign(score=samples["score"].mask(held, 9 * views[0][:, 7])), **options)
     assert after.table.loc[0].equals(before.table.loc[0])
     assert after.predictions[held].equals(before.predictions[held])
-    assert np.array_equal(after.arrays["margins"][: held.sum()], before.arrays["margins"][: held.sum()])
+    assert np.array_equal(after.margins[held], before.margins[held])
     assert not np.allclose(after.predictions[~held], before.predictions[~held])
 
 
@@ -115,7 +115,7 @@ def test_a_score_with_a_ceiling_still_has_two_classes(people):
     *views, samples = people
     grade = np.digitize(samples["score"], samples["score"].quantile([0.15, 0.3]))
     nested = nest(cd.MTCoReg(0.5, 0.1), views, samples.assign(grade=grade), outcome="grade")
-    assert nested.arrays["classes"].sum() == np.count_nonzero(grade == 2)
+    assert nested.classes.sum() == np.count_nonzero(grade == 2)
 
 
 def test_an_empty_selection_classifies_by_chance(people):
@@ -156,5 +156,5 @@ def test_a_tuned_model_is_tuned_again(people):
         nest(best, [voxels, snps], samples, **options),
         nest("mtcoreg", [voxels, snps], samples, **grid, **options),
     )
-    assert again.settings.grid.size == 6
+    assert again.setup.settings == afresh.setup.settings
     assert again.table.equals(afresh.table)

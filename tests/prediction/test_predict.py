@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 import coreg_dask as cd
 from coreg_dask.cli import main
 
-pytestmark = pytest.mark.usefixtures("client")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("client")]
 OLD, NEW = slice(70), slice(70, None)
 QUICK = {"folds": 2, "resamples": 1, "progress": False}
 AFFINE = np.array([[-2.0, 0, 0, 4], [0, 2.5, 0, -5], [0, 0, 3, -6], [0, 0, 0, 1]])

@@ -97,7 +97,7 @@ def test_label_files_of_common_layouts(atlas, text):
 def test_regions_keep_distinct_names_without_labels_or_with_shared_ones(atlas, tmp_path):
     bare = read_region_file(atlas, "maps", *view_of(atlas))
     assert bare.table["region"].tolist() == ["1", "2"]
-    assert "--region-labels" in bare.origin["notes"][1]
+    assert "`region_labels`" in bare.origin["notes"][1]
     (tmp_path / "names.csv").write_text("1,Insula\n2,Insula\n")
     shared = read_region_file(atlas, "maps", *view_of(atlas), labels=tmp_path / "names.csv")
     assert shared.table["region"].tolist() == ["Insula (1)", "Insula (2)"]
@@ -231,7 +231,7 @@ def test_numbers_that_a_spreadsheet_gave_decimals_still_name_features_and_region
         ("1 1 1000 2000 + A\n2 1 1500 2500 - B\n", {}, "positions where the genes' names should be"),
         ("1 1000 2000 A\nNA 1000 2000 B\n", {}, "line 2 has no chromosome"),
         ("7 1000 2000 A\n", {}, "genome build"),
-        ("1 1000 2000 A\n", {"window": -1}, "--gene-window"),
+        ("1 1000 2000 A\n", {"window": -1}, "`gene_window`"),
         ("1 1000 2000 A\n", {"features": SNPS.assign(position=0)}, "have no positions"),
         ("rs1 TYR\nrs2 TYR\n", {}, "names such as 'a'"),
         ("a\nb\n", {}, "has two columns"),

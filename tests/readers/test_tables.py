@@ -72,7 +72,7 @@ def test_compressed_and_other_encodings(tmp_path):
     assert_is_the_clean_table(phenotypes(write(tmp_path, gzip.compress(CLEAN.encode()), "t[1].csv.gz")))
     path = write(tmp_path, CLEAN.encode("utf-16"))
     assert_is_the_clean_table(phenotypes(path, encoding="utf-16"))
-    with pytest.raises(InputError, match=r"table.txt is not UTF-8.*--encoding"):
+    with pytest.raises(InputError, match=r"table.txt is not UTF-8.*`encoding="):
         phenotypes(path)
 
 
@@ -137,7 +137,7 @@ def test_columns_are_numbers_or_labels(tmp_path, cells, expected):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('id,x\na,"1,234"\nb,7\n', r"line 2, column 'x': '1,234' may hold a decimal mark.*--decimal"),
+        ('id,x\na,"1,234"\nb,7\n', r"line 2, column 'x': '1,234' may hold a decimal mark.*`decimal="),
         ("id;x\na;0,5\nb;1.234\n", r"line 3, column 'x': '1.234' may hold a decimal mark"),
         ("id;x\na;900\nb;1.200\n", r"line 3, column 'x': '1.200' may hold a decimal mark"),
         ("id\tx\na\t0,5\nb\t0.5\nc\t1.200\n", r"line 4, column 'x': '1.200' may hold a decimal mark"),
@@ -224,7 +224,7 @@ def test_find_column():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (",RID,x\n0,2,5\n1,1,6\n", "counts the rows. Give --id-column"),
+        (",RID,x\n0,2,5\n1,1,6\n", "counts the rows. Give `id_column`"),
         ('"RID" "x"\n"1" 2 5\n"2" 1 6\n', "counts the rows"),
         ("Unnamed: 0,RID,x\n0,2,5\n1,1,6\n", "counts the rows"),
         ("id,x,y\n1,2,3,moved\n2,1,4,\n", "line 2 has 4 cells where 3"),
@@ -247,10 +247,10 @@ def test_row_names_that_may_be_row_numbers_are_noted(tmp_path):
     table = SubjectTable(write(tmp_path, "RID x\n1 7 5\n3 8 6\n"), TableOptions())
     assert table.subjects.ids == ["1", "3"]
     assert "one name short" in table.notes[0]
-    assert "If it holds row numbers, give --id-column" in table.notes[1]
+    assert "If it holds row numbers, give `id_column`" in table.notes[1]
 
 
 @pytest.mark.parametrize("codes", ["-999,-888", "-999 -888"])
 def test_a_list_of_missing_codes_is_not_taken_for_one_code(codes):
-    with pytest.raises(InputError, match="--missing -999 --missing -888"):
+    with pytest.raises(InputError, match=r"missing=.'-999', '-888'."):
         TableOptions(missing=[codes])

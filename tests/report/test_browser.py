@@ -8,6 +8,8 @@ from selenium import webdriver
 
 import coreg_dask as cd
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"folds": 5, "resamples": 20, "progress": False}
 FLAGS = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
 

@@ -1,6 +1,10 @@
 import re
 
+import pytest
+
 from tests.report.reading import coreg, files
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_demo_finds_what_it_planted_and_can_be_run_again(demo):

@@ -7,6 +7,8 @@ from matplotlib.figure import Figure
 
 import coreg_dask as cd
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_tuning_curves_are_those_of_the_table(full):
     table = pd.read_csv(full.folder / "cv.tsv", sep="\t")
@@ -97,3 +99,16 @@ def test_a_figure_that_does_not_fit_the_view_is_refused_by_name(full):
 def test_a_figure_has_the_same_bytes_each_time(full):
     drawn = {cd.plot_brain(full.result, "voxels")._repr_svg_() for _ in range(2)}
     assert drawn == {(full.folder / "figures/brain_voxels.svg").read_text(encoding="utf-8")}
+
+
+def test_each_figure_takes_its_steps_record(full):
+    result, drawn = full.result, lambda figure: figure._repr_svg_()
+    assert drawn(cd.plot_tuning(result.tuning)) == drawn(cd.plot_tuning(result))
+    assert drawn(cd.plot_permutations(result.permutation_test)) == drawn(cd.plot_permutations(result))
+    for plot, view in ((cd.plot_brain, "voxels"), (cd.plot_features, "snps")):
+        assert drawn(plot(result.stability, view, threshold=0.6)) == drawn(plot(result, view))
+    assert all(snp in drawn(cd.plot_genome(result.stability, "snps", threshold=0.6)) for snp in full.causal.index)
+    assert result.selected["snps"][0] in drawn(cd.plot_path(result.path, "snps"))
+    assert len(cd.plot_correlations(result.feature_correlations, "voxels", "snps").axes) == 2
+    with pytest.raises(cd.InputError, match="takes a Tuning or a run's Result, and got Stability"):
+        cd.plot_tuning(result.stability)

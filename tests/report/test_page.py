@@ -14,6 +14,8 @@ from scipy import stats
 import coreg_dask as cd
 from tests.report.reading import Page, figures, files, svg_texts
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"folds": 3, "resamples": 10, "progress": False}
 TWO = {"features_a", "features_b", "correlations_a.b"}
 KINDS = {
@@ -64,7 +66,7 @@ def test_each_kind_of_run_gets_its_own_figures_and_words(kind, arrays, tmp_path)
 def test_the_page_opens_with_the_answer_and_holds_the_runs_own_numbers(full):
     page, result = Page(full.folder), full.result
     assert page["answer"].strip().startswith("On held-out subjects, score is predicted beyond the covariates, and the")
-    assert all(sentence in page["answer"] for sentence in result.summary["conclusions"])
+    assert all(sentence.replace("`", "") in page["answer"] for sentence in result.summary["conclusions"])
     assert all(f"GENE_{snp}" in page["answer"] for snp in full.causal.index)
     assert "119 subjects were used" in page["answer"]
     assert "lacks age" in page["checks"] and "sub-00007" in page["checks"]
@@ -112,7 +114,7 @@ def test_a_view_of_noise_beside_one_that_predicts_is_not_vouched_for(arrays, tmp
     options = QUICK | {"gamma": 0, "lam": 0.05, "folds": 10}
     result = cd.run(cd.Study.from_arrays(views, arrays[1]), tmp_path, outcome="score", **options)
     assert result.summary["outcome_predicted"] and result.selected["noise"]
-    assert "run it alone with --views" in Page(tmp_path)["answer"]
+    assert "run it alone with the option views" in Page(tmp_path)["answer"]
 
 
 def test_a_code_for_missing_that_was_taken_as_a_number_is_flagged(arrays, tmp_path):
@@ -194,7 +196,7 @@ def test_grayordinates_get_a_track_by_structure_and_parcels_a_list(arrays, tmp_p
     assert "2 of 5 parcels" in Page(tmp_path / "run")["answer"]
 
 
-def test_conducting_a_run_loads_no_plotting_until_the_report():
+def test_driving_a_run_loads_no_plotting_until_the_report():
     code = "import sys, coreg_dask.runs.calls; print(sorted({'matplotlib', 'nilearn'} & sys.modules.keys()))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 
@@ -206,3 +208,25 @@ def test_the_manual_explains_every_file_column_and_key(full):
     for table in full.folder.glob("*.tsv"):
         names |= {name for name in pd.read_csv(table, sep="\t", nrows=0) if not name[0].isdigit()}
     assert [name for name in names if f"`{re.sub('voxels|snps', '<view>', name)}`" not in manual] == []
+
+
+def test_phenotypes_that_were_edited_in_python_are_used_and_the_page_says_so(arrays, tmp_path, monkeypatch):
+    study = cd.Study.from_arrays({"a": arrays[0]["a"]}, arrays[1]).save(tmp_path / "stored.zarr")
+    options = {"outcome": "score", "lam": 0.2, **QUICK}
+    plain = cd.run(study, tmp_path / "plain", **options)
+    study.samples["score"] = study.samples["noise"]
+    study.samples["litter"] = np.arange(80) // 2
+    study.samples = study.samples.sort_values("score")
+    edited = cd.run(study, tmp_path / "edited", groups="litter", **options)
+    assert edited.cohort.design.outcome.tolist() == arrays[1]["noise"].tolist()
+    assert edited.study["phenotypes"] != plain.study["phenotypes"]
+    page = Page(tmp_path / "edited")
+    assert "changed in Python" in page["reproduce"] and "stored.zarr" not in page["reproduce"]
+    assert "stored.zarr" in Page(tmp_path / "plain")["command"]
+    monkeypatch.chdir(tmp_path)
+    study.save("study.zarr")
+    exec(page["call"], {})
+    assert files("results")["selection_a.tsv"] == files("edited")["selection_a.tsv"]
+    study.samples = study.samples.iloc[1:]
+    with pytest.raises(cd.InputError, match="no longer the study's subjects"):
+        cd.run(study, tmp_path / "fewer", **options)

@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
@@ -7,8 +9,11 @@ from click.testing import CliRunner
 
 import coreg_dask as cd
 from coreg_dask.cli import main
+from coreg_dask.store.run import RunStore
 from coreg_dask.store.run_owner import Owner
 from tests.report.reading import Page, files, svg_texts
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +93,7 @@ def test_a_run_that_is_absent_busy_or_unfinished_is_refused(folder, tmp_path):
     assert not (tmp_path / "absent").exists()
     with Owner(f"{folder}/run.zarr"):
         assert "writes its report when it ends" in report(folder).output
-    shutil.rmtree(folder / "run.zarr/batches/refits")
+    RunStore(f"{folder}/run.zarr", write=True).commit(records={})
     assert "not finished" in report(folder).output
 
 
@@ -99,3 +104,51 @@ def test_a_folder_at_a_url_gets_the_same_files(finished, tmp_path):
     remote.put(str(finished / "run.zarr"), f"{url}/run.zarr", recursive=True)
     cd.write_report(url)
     assert {name: remote.cat_file(f"{url}/{name}") for name in files(finished)} == files(finished)
+
+
+def test_an_edited_file_stays_while_it_is_current_and_is_kept_when_it_is_not(folder, finished):
+    figure = folder / "figures/features_a.svg"
+    figure.write_text("my edit")
+    assert "moved" not in report(folder).output and figure.read_text() == "my edit"
+    assert "moved to" in report(folder, "--threshold", 0.2).output
+    assert (folder / "kept/1/figures/features_a.svg").read_text() == "my edit"
+    assert "selection frequency" in svg_texts(figure)
+    assert [name for name in files(folder) if name.startswith("kept")] == ["kept/1/figures/features_a.svg"]
+
+
+def test_a_users_own_file_is_neither_overwritten_nor_removed(arrays, tmp_path):
+    study, own = cd.Study.from_arrays({"a": arrays[0]["a"]}, arrays[1]), tmp_path / "permutations.tsv"
+    options = {"outcome": "score", "lam": 0.2, "folds": 2, "resamples": 2, "progress": False}
+    cd.run(study, tmp_path, **options)
+    own.write_text("mine")
+    with pytest.raises(cd.StoreError, match=r"holds permutations\.tsv, which the run did not write"):
+        cd.run(study, tmp_path, permutations=2, **options)
+    cd.run(study, tmp_path, **options)
+    assert own.read_text() == "mine"
+
+    own.unlink()
+    cd.run(study, tmp_path, permutations=2, **options)
+    own.write_text("mine again")
+    with pytest.warns(cd.FileWarning, match=r"permutations\.tsv"):
+        cd.run(study, tmp_path, **options)
+    assert (tmp_path / "kept/1/permutations.tsv").read_text() == "mine again"
+    assert not (tmp_path / "figures/permutations.svg").exists()
+
+
+@pytest.mark.parametrize(("call", "count"), [("remove_file", 2), ("write_file", 1), ("write_file", 3)])
+def test_a_killed_report_leaves_one_threshold_and_is_mended_by_the_next(call, count, folder, finished, tmp_path):
+    wanted = shutil.copytree(finished, tmp_path / "wanted")
+    cd.write_report(wanted, threshold=0.2)
+    script = f"""
+import itertools, os, coreg_dask as cd
+from coreg_dask.runs import outputs
+real, calls = outputs.{call}, itertools.count(1)
+outputs.{call} = lambda *arguments: os.kill(os.getpid(), 9) if next(calls) == {count} else real(*arguments)
+cd.write_report({str(folder)!r}, threshold=0.2)
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == -9
+    left = files(folder).items()
+    assert left <= files(finished).items() or left <= files(wanted).items()
+    cd.write_report(folder, threshold=0.2)
+    assert files(folder) == files(wanted)
+    assert len(list(folder.glob("run.zarr/records/stable/[0-9]*"))) == 1

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from coreg_dask.resampling.design import Design
 from coreg_dask.resampling.draws import deal_folds, draw, exchange
 from coreg_dask.resampling.jobs import batches
-from coreg_dask.resampling.refits import Refits
+from coreg_dask.steps.stability import Refits
 
 seeds = st.integers(0, 2**32)
 

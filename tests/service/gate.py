@@ -8,7 +8,7 @@ import signal
 import time
 from pathlib import Path
 
-from coreg_dask.resampling.refits import Refits
+from coreg_dask.steps.stability import Refits
 
 FIRST_HELD = 50
 
@@ -16,17 +16,17 @@ FIRST_HELD = 50
 def dask_setup(worker):
     folder, run = Path(os.environ["COREG_TEST_GATE"]), Refits.run
 
-    def gated(self, bench, design, items):
-        if self.recipe.model != "lasso":
+    def gated(self, workspace, design, items):
+        if self.model.name != "lasso":
             with (folder / "log").open("a") as log:
                 print(items.start, items.stop, os.getpid(), file=log)
             while items.start >= FIRST_HELD and (folder / "hold").exists():
-                bench.pause()
+                workspace.check_cancelled()
                 time.sleep(0.02)
             if items.start >= FIRST_HELD and (folder / "fail").exists():
                 raise FloatingPointError("broken on purpose")
             if items.start >= FIRST_HELD and (folder / "crash").exists():
                 os.kill(os.getpid(), signal.SIGKILL)
-        return run(self, bench, design, items)
+        return run(self, workspace, design, items)
 
     Refits.run = gated

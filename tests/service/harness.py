@@ -17,7 +17,6 @@ import pytest
 from distributed import Client, Security
 
 import coreg_dask as cd
-from coreg_dask.store.run import RunStore
 
 PATIENCE = 180
 OPTIONS = {"outcome": "score", "covariates": "age", "gamma": 0.5, "lam": 0.2, "folds": 2, "resamples": 120}
@@ -197,4 +196,8 @@ def tables(folder):
 
 
 def committed(folder):
-    return sorted((items.start, items.stop) for items in RunStore(f"{folder}/run.zarr").finished("refits"))
+    """The batches of refits that a run has kept."""
+    fs, root = fsspec.url_to_fs(str(folder))
+    fs.invalidate_cache()
+    names = (Path(path).stem for path in fs.glob(f"{root}/run.zarr/checkpoints/refits-*/*.npz"))
+    return sorted(tuple(map(int, name.split("-"))) for name in names)

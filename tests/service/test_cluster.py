@@ -11,12 +11,14 @@ import pytest
 from distributed import Security
 
 import coreg_dask as cd
-from coreg_dask.cluster import shelf
+from coreg_dask.cluster import view_cache
 from tests.service.harness import FIRST, LATER, OPTIONS, committed, said, tables, tls_settings, until
+
+pytestmark = pytest.mark.slow
 
 
 def is_empty(cluster):
-    return cluster.is_idle() and not any(cluster.client.run(shelf.resident).values())
+    return cluster.is_idle() and not any(cluster.client.run(view_cache.resident).values())
 
 
 def test_a_run_uses_both_workers_lightly_and_frees_them(cluster, study, expected, tmp_path):
@@ -24,11 +26,11 @@ def test_a_run_uses_both_workers_lightly_and_frees_them(cluster, study, expected
     command = cluster.run(study, tmp_path)
     cluster.gate.midway(tmp_path)
     until(lambda: len({entry[2] for entry in cluster.gate.entries()}) == 2)
-    assert all(cluster.client.run(shelf.resident).values())
+    assert all(cluster.client.run(view_cache.resident).values())
     cluster.gate.set()
     said(command)
     assert tables(tmp_path) == expected
-    assert not any(cluster.client.run(shelf.resident).values())
+    assert not any(cluster.client.run(view_cache.resident).values())
     until(cluster.is_idle)
     heavy = cluster.client.run(lambda: sorted({"matplotlib", "sklearn", "nilearn"} & sys.modules.keys()))
     assert list(heavy.values()) == [[], []]
@@ -99,6 +101,22 @@ def test_more_resamples_extend_a_run(cluster, study, expected, tmp_path):
     cd.run(study, tmp_path, client=cluster.client, progress=False, **OPTIONS)
     assert cluster.gate.batches() == [(71, 100), (100, 121)]
     assert tables(tmp_path) == expected != fewer
+
+
+def test_a_stopped_extension_leaves_the_finished_run_whole(cluster, study, tmp_path):
+    cd.run(study, tmp_path, client=cluster.client, progress=False, **OPTIONS | {"resamples": 20})
+    before, predicted = tables(tmp_path), cd.predict(tmp_path, study)
+    cluster.gate.set("hold")
+    job = cd.submit(study, tmp_path, client=cluster.client, nested=True, **OPTIONS)
+    cluster.gate.midway(tmp_path)
+    job.cancel()
+    with pytest.raises(cd.RunError, match="cancelled"):
+        job.result(progress=False)
+    with pytest.warns(cd.FileWarning, match="the result before it"):
+        assert cd.open_run(tmp_path).result().settings.resamples == 20
+    assert cd.predict(tmp_path, study).equals(predicted)
+    assert cd.write_report(tmp_path).nested is None and tables(tmp_path) == before
+    until(lambda: is_empty(cluster))
 
 
 def test_detach_status_cancel_and_resume(cluster, study, expected, processes, tmp_path):

@@ -13,6 +13,8 @@ from threadpoolctl import threadpool_info
 import coreg_dask as cd
 from tests.service.harness import FIRST, LATER, OPTIONS, committed, is_alive, said, tables, until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("flags", "stop"), [((), signal.SIGTERM), (("--workers=2",), signal.SIGINT)], ids=["threads", "processes"]

@@ -6,13 +6,16 @@ import resource
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 import coreg_dask as cd
 from coreg_dask.store.files import create_file
 from coreg_dask.store.run_owner import Owner, read_status
-from tests.service.harness import OPTIONS, said, tables
+from tests.service.harness import OPTIONS, committed, said, tables
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -27,10 +30,10 @@ def contents(folder):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"seed": 1}, "seed is 0 there and 1 now"),
-        ({"covariates": "site"}, "covariates is ['age'] there and ['site'] now"),
-        ({"scheme": "pairs"}, "scheme is bootstrap there and pairs now"),
-        ({"gamma": 0.4}, "gamma is [0.5] there and [0.4] now"),
+        ({"seed": 1}, "`seed` is 0 there and 1 now"),
+        ({"covariates": "site"}, "`covariates` is ['age'] there and ['site'] now"),
+        ({"scheme": "pairs"}, "`scheme` is bootstrap there and pairs now"),
+        ({"gamma": 0.4}, "`gamma` is [0.5] there and [0.4] now"),
     ],
 )
 def test_other_settings_are_refused(change, message, study, folder):
@@ -60,37 +63,71 @@ def test_a_users_own_files_are_not_overwritten(study, tmp_path):
     assert contents(tmp_path) == {tmp_path / "cv.tsv": b"mine"}
 
 
+@pytest.mark.parametrize("column", ["allele", "position"])
+def test_a_study_whose_features_were_corrected_is_refused(column, simulation, folder):
+    corrected = simulation.snps.assign(**{column: {"allele": "T", "position": simulation.snps["position"] + 1}[column]})
+    other = cd.Study.from_arrays(simulation.views, simulation.samples, features={"snps": corrected})
+    with pytest.raises(cd.InputError, match=f"view 'snps' has changed in {column}"):
+        cd.run(other, folder, **OPTIONS)
+
+
+def test_a_study_on_another_grid_is_refused(simulation, folder):
+    other = simulation.study()
+    other.meta["voxels"].geometry = {"affine": [[-1, 0, 0, 0]]}
+    with pytest.raises(cd.InputError, match="view 'voxels' has changed in geometry"):
+        cd.submit(other, folder, **OPTIONS)
+
+
 @pytest.mark.parametrize(
     ("file", "content"), [("c/0", None), ("c/0", b"0123456789"), ("c/0", b""), ("zarr.json", b"")], ids=str
 )
-def test_a_damaged_batch_is_named_with_its_remedy(file, content, study, folder, expected):
-    batch = folder / "run.zarr/batches/refits/50-100"
-    (batch / file).unlink() if content is None else (batch / file).write_bytes(content)
-    message = f"{batch}.* is (missing|corrupt).* If you remove {batch}, "
-    with pytest.raises(cd.StoreError, match=message):
+def test_a_damaged_record_is_named(file, content, study, folder, expected):
+    array = folder / "run.zarr/records/stability/1/views/snps/alpha"
+    (array / file).unlink() if content is None else (array / file).write_bytes(content)
+    with pytest.raises(cd.StoreError, match=f"{array}.* is (missing|corrupt)"):
         cd.open_run(folder).result()
-    with pytest.raises(cd.StoreError, match=message):
+    with pytest.raises(cd.StoreError, match=f"{array}.* is (missing|corrupt)"):
         cd.run(study, folder, progress=False, **OPTIONS)
     assert tables(folder) == expected
 
 
-def test_lost_and_half_written_batches_are_made_again(study, folder, expected):
-    shutil.rmtree(folder / "run.zarr/batches/refits/50-100")
-    marker = folder / "run.zarr/batches/refits/0-50/zarr.json"
-    marker.write_text(json.dumps(json.loads(marker.read_text()) | {"attributes": {}}))
-    (marker.parent / "c/0").write_bytes(b"cut short")
-    (folder / "selection_snps.tsv").unlink()
-    with pytest.raises(cd.StoreError, match="lacks batches/refits/0-50"):
-        cd.open_run(folder).result()
+def test_lost_and_damaged_checkpoints_are_made_again(study, folder, expected):
+    cd.run(study, folder, progress=False, **OPTIONS | {"resamples": 2})
+    (refits,) = folder.glob("run.zarr/checkpoints/refits-*")
+    (refits / "50-100.npz").unlink()
+    (refits / "100-121.npz").write_bytes(b"cut short")
+    content = bytearray((refits / "0-50.npz").read_bytes())
+    content[len(content) // 2] ^= 1
+    (refits / "0-50.npz").write_bytes(content)
     cd.run(study, folder, progress=False, **OPTIONS)
     assert tables(folder) == expected
 
 
+def test_a_finished_run_needs_no_checkpoints(study, folder, expected):
+    shutil.rmtree(folder / "run.zarr/checkpoints")
+    (folder / "selection_snps.tsv").unlink()
+    cd.run(study, folder, progress=False, **OPTIONS)
+    assert tables(folder) == expected and not committed(folder)
+
+
+@pytest.mark.parametrize("inside", ["results", "views/snps/results"])
+def test_nothing_is_written_inside_a_study(inside, study, simulation, finished, processes):
+    before = contents(Path(study))
+    with pytest.raises(cd.StoreError, match="lies inside the Zarr store"):
+        cd.run(study, f"{study}/{inside}", **OPTIONS)
+    with pytest.raises(cd.StoreError, match="lies inside the Zarr store"):
+        simulation.study().save(f"{study}/{inside}")
+    assert "lies inside" in said(processes.command("predict", finished, study, "-o", f"{study}/{inside}.tsv"), 1)
+    assert contents(Path(study)) == before
+
+
 def test_a_disk_that_takes_no_more(study, finished, expected, processes, tmp_path):
     """The limit on a file's size lets the first stages through, and fails the write of a batch of refits."""
-    room = (finished / "run.zarr/batches/refits/0-50/c/0").stat().st_size - 1
-    command = processes.run(study, tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)))
-    assert f"Cannot write {tmp_path}/run.zarr: " in said(command, 1)
+    allowance = next(finished.glob("run.zarr/checkpoints/refits-*/0-50.npz")).stat().st_size - 1
+    command = processes.run(
+        study, tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (allowance, allowance))
+    )
+    assert f"Cannot write {tmp_path}/run.zarr/checkpoints/refits-" in said(command, 1)
     assert cd.open_run(tmp_path).progress().stage == "refits"
     cd.run(study, tmp_path, progress=False, **OPTIONS)
     assert tables(tmp_path) == expected

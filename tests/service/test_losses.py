@@ -7,8 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import coreg_dask as cd
-from coreg_dask.cluster import shelf
+from coreg_dask.cluster import view_cache
 from tests.service.harness import FIRST, LATER, OPTIONS, PATIENCE, Cluster, committed, said, tables, until
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_study_in_memory_outlives_the_only_worker(own_cluster, simulation, expected, gate, tmp_path, capsys):
@@ -52,15 +54,15 @@ def test_a_killed_scheduler_loses_no_finished_batch(own_cluster, study, expected
             assert tables(folder) == expected
 
 
-def test_a_detached_run_outlives_the_workers_that_conduct_it(own_cluster, study, expected, gate, tmp_path):
+def test_a_detached_run_outlives_the_workers_that_drive_it(own_cluster, study, expected, gate, tmp_path):
     gate.set("hold")
     job = cd.submit(study, tmp_path, client=own_cluster.client, **OPTIONS)
     assert job.progress().state == "queued"
     own_cluster.add_workers(3)
     gate.midway(tmp_path)
     for stop in (signal.SIGKILL, signal.SIGTERM):
-        os.kill(conductor := job.progress().process, stop)
-        until(lambda gone=conductor: (now := job.progress()).process != gone and now.stage == "refits")
+        os.kill(driver := job.progress().process, stop)
+        until(lambda gone=driver: (now := job.progress()).process != gone and now.stage == "refits")
     gate.set()
     assert job.wait(PATIENCE, progress=False).state == "done"
     assert FIRST not in gate.batches()
@@ -95,9 +97,9 @@ def test_views_beyond_a_workers_memory_give_the_same_tables(own_cluster, study, 
     gate.midway(tmp_path)
 
     def storages():
-        return [type(entry.columns.raw).__name__ for entry in shelf._shelf.entries.values()]
+        return [type(entry.columns.raw).__name__ for entry in view_cache._cache.entries.values()]
 
-    assert list(own_cluster.client.run(storages).values()) == [["Spool", "Spool"]]
+    assert list(own_cluster.client.run(storages).values()) == [["DiskMatrix", "DiskMatrix"]]
     gate.set()
     said(command)
     assert tables(tmp_path) == expected

@@ -9,6 +9,8 @@ import coreg_dask as cd
 from coreg_dask.store.files import create_file, read_file
 from tests.service.harness import FIRST, LATER, OPTIONS, Cluster, committed, free_port, require, said, tables, until
 
+pytestmark = pytest.mark.slow
+
 STUDY, OUTPUT = "s3://bucket/study.zarr", "s3://bucket/results"
 
 
@@ -78,3 +80,22 @@ def test_only_one_claim_is_created(minio):
 def test_an_absent_bucket_is_named(minio, study):
     with pytest.raises(cd.StoreError, match="Cannot write s3://absent/results"):
         cd.run(study, "s3://absent/results", **OPTIONS)
+
+
+def test_an_interrupted_save_to_a_buckets_root_removes_only_its_own_objects(minio, simulation, monkeypatch):
+    s3, study = fsspec.filesystem("s3"), simulation.study()
+    s3.mkdir("versioned")
+    s3.make_bucket_versioned("versioned")
+    s3.pipe_file("versioned/earlier", b"an old version")
+    s3.rm_file("versioned/earlier")
+
+    def interrupt():
+        s3.pipe_file("versioned/theirs", b"written meanwhile")
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(study.source("snps"), "blocks", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        study.save("s3://versioned")
+    s3.invalidate_cache()
+    assert s3.find("versioned") == ["versioned/theirs"]
+    assert "earlier" in {each["Key"] for each in s3.call_s3("list_object_versions", Bucket="versioned")["Versions"]}

@@ -137,7 +137,7 @@ def test_identical_columns_share_their_coefficient(copies):
 @pytest.mark.parametrize("widths", [WIDE, (40, 40, 40)])
 def test_the_order_of_the_views_does_not_matter(widths):
     views, y = planted(8, widths=widths, strength=0.3)
-    lam = np.linspace(0.15, 0.2, len(views))
+    lam = tuple(np.linspace(0.15, 0.2, len(views)))
     forward, backward = cd.MTCoReg(0.9, lam).fit(views, y), cd.MTCoReg(0.9, lam[::-1]).fit(views[::-1], y)
     assert forward.theta_[0].any()
     np.testing.assert_array_equal(np.concatenate(forward.theta_), np.concatenate(backward.theta_[::-1]))

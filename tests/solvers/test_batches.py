@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 
 import coreg_dask as cd
-from coreg_dask.cluster.spool import Spool
-from coreg_dask.resampling.jobs import Bench
+from coreg_dask.cluster.disk_matrix import DiskMatrix
+from coreg_dask.resampling.jobs import Workspace
 from coreg_dask.solvers.batch import Problem, solve
 from coreg_dask.solvers.columns import Columns
-from coreg_dask.solvers.recipe import Point, Recipe
 from coreg_dask.solvers.rows import Rows
 from tests.solvers.oracle import planted
 
@@ -15,14 +14,14 @@ RNG = np.random.default_rng(0)
 COVARIATES = np.column_stack([RNG.standard_normal(70) + Y / 3, np.arange(70) == 5, np.arange(70) % 2])
 DRAWS = RNG.multinomial(70, np.full(70, 1 / 70), size=40)
 MODELS = {
-    "mtcoreg": (cd.MTCoReg(0.5, 0.15, tol=1e-8), Recipe(tol=1e-8), Point(0.5, (0.15, 0.15))),
-    "coreg": (cd.CoReg(0.5, 0.1, tol=1e-8), Recipe("coreg", tol=1e-8), Point(0.5, (0.1, 0.1))),
-    "scca": (cd.SparseCCA((0.1, 0.12), tol=1e-6), Recipe("scca", tol=1e-6), Point(1.0, (0.1, 0.12))),
+    "mtcoreg": (cd.MTCoReg(0.5, 0.15, tol=1e-8), cd.Point(0.5, (0.15, 0.15))),
+    "coreg": (cd.CoReg(0.5, 0.1, tol=1e-8), cd.Point(0.5, (0.1, 0.1))),
+    "scca": (cd.SparseCCA((0.1, 0.12), tol=1e-6), cd.Point(1.0, (0.1, 0.12))),
 }
 
 
-def fit(method, draws, views=VIEWS, y=Y, covariates=COVARIATES):
-    return solve([Columns.of(view) for view in views], [Problem(method, Rows(each, covariates), y) for each in draws])
+def fit(solver, draws, views=VIEWS, y=Y, covariates=COVARIATES):
+    return solve([Columns.of(view) for view in views], [Problem(solver, Rows(each, covariates), y) for each in draws])
 
 
 def assert_same(first, second):
@@ -35,8 +34,8 @@ def assert_same(first, second):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_weighted_replicate_is_a_plain_fit_on_the_repeated_rows(name):
-    model, recipe, point = MODELS[name]
-    for weights, solution in zip(DRAWS, fit(recipe.method(point, True), DRAWS[:4]), strict=False):
+    model, point = MODELS[name]
+    for weights, solution in zip(DRAWS, fit(model.model.solver(point, True), DRAWS[:4]), strict=False):
         rows = np.arange(70).repeat(weights)
         model.fit([view[rows] for view in VIEWS], Y[rows], COVARIATES[rows])
         for m in range(2):
@@ -46,7 +45,7 @@ def test_a_weighted_replicate_is_a_plain_fit_on_the_repeated_rows(name):
 
 
 def test_held_out_rows_do_not_reach_a_folds_coefficients():
-    training, method = np.arange(70) % 5 > 0, Recipe().method(Point(0.5, (0.12, 0.12)), True)
+    training, solver = np.arange(70) % 5 > 0, cd.MTCoReg().model.solver(cd.Point(0.5, (0.12, 0.12)), True)
 
     def spoil(values):
         values = values.copy()
@@ -54,17 +53,17 @@ def test_held_out_rows_do_not_reach_a_folds_coefficients():
         return values
 
     (clean,), (spoiled,) = (
-        fit(method, [training]),
-        fit(method, [training], map(spoil, VIEWS), spoil(Y), spoil(COVARIATES)),
+        fit(solver, [training]),
+        fit(solver, [training], map(spoil, VIEWS), spoil(Y), spoil(COVARIATES)),
     )
     assert_same([clean], [spoiled])
 
 
 @pytest.mark.parametrize("gamma", [0.0, 0.5, 0.9])
 def test_a_fits_route_does_not_depend_on_its_batch_the_budget_or_the_storage(gamma, tmp_path):
-    method = Recipe().method(Point(gamma, (0.15, 0.15)), True)
-    together = fit(method, DRAWS)
-    assert_same(together[:3], [fit(method, [each])[0] for each in DRAWS[:3]])
-    spooled = [Columns(Spool(view.T.shape, view.dtype, tmp_path), [(0, view.T)]) for view in VIEWS]
-    problems = [Problem(method, Rows(each, COVARIATES), Y) for each in DRAWS]
-    assert_same(together, list(Bench(spooled, budget=300_000).solve(problems)))
+    solver = cd.MTCoReg().model.solver(cd.Point(gamma, (0.15, 0.15)), True)
+    together = fit(solver, DRAWS)
+    assert_same(together[:3], [fit(solver, [each])[0] for each in DRAWS[:3]])
+    on_disk = [Columns(DiskMatrix(view.T.shape, view.dtype, tmp_path), [(0, view.T)]) for view in VIEWS]
+    problems = [Problem(solver, Rows(each, COVARIATES), Y) for each in DRAWS]
+    assert_same(together, list(Workspace(on_disk, budget=300_000).solve(problems)))

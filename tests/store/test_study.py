@@ -1,7 +1,9 @@
 import json
 import pickle
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coreg_dask.errors import InputError, StoreError
+from coreg_dask.ingestion import replace_phenotypes
 from coreg_dask.store import source
 from coreg_dask.store.study import Study, open_study
 
@@ -199,3 +202,20 @@ def test_ids_left_in_a_column_are_not_paired_by_position(ids):
         Study.from_arrays({"genes": genes[::-1].reset_index(names="id")}, people)
     for view, table in ((genes, people), (genes[::-1], people.set_index("RID"))):
         assert Study.from_arrays({"genes": view}, table).views["genes"].values.ravel().tolist() == [1.5, 2.5, 3.5]
+
+
+def test_replacing_phenotypes_removes_the_tables_that_a_killed_attempt_left(tmp_path):
+    samples = pd.DataFrame({"y": [1.0, 2.0, 3.0]}, list("abc"))
+    address = Study.from_arrays({"x": np.eye(3) + 0.5}, samples).save(tmp_path / "study[1].zarr").address
+    (current,) = Path(address, "tables").glob("samples-*")
+    shutil.copytree(current, current.with_name("samples-0123abcd"))
+    (2 * samples).to_csv(tmp_path / "new.csv", index_label="id")
+    assert replace_phenotypes(address, tmp_path / "new.csv").samples["y"].tolist() == [2, 4, 6]
+    assert len(list(Path(address, "tables").glob("samples-*"))) == 1
+
+
+def test_saving_removes_what_a_killed_attempt_left(tmp_path):
+    for name in ("s.zarr.partial-0123abcd", "s.zarr.partial-notes"):
+        (tmp_path / name).mkdir()
+    Study.from_arrays({"x": np.eye(3) + 0.5}, pd.DataFrame(index=list("abc"))).save(tmp_path / "s.zarr")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["s.zarr", "s.zarr.partial-notes"]

@@ -1,1 +1,1 @@
-"""Each `plot_` function takes a run's `Result` and returns a matplotlib figure that pyplot knows nothing of."""
+"""Each `plot_` function takes a step's record or a run's result, and returns a figure that pyplot does not track."""

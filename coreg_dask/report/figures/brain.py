@@ -8,12 +8,12 @@ from matplotlib.figure import Figure
 from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 from scipy.ndimage import affine_transform
 
-from coreg_dask.analysis.conclusions import coordinates
-from coreg_dask.analysis.result import Result
-from coreg_dask.analysis.settings import find_view
+from coreg_dask.analysis.findings import Findings
 from coreg_dask.errors import InputError
+from coreg_dask.report.conclusions import coordinates
 from coreg_dask.report.figures.canvas import ACCENT, HEAT, INK, canvas, literal, styled
-from coreg_dask.report.places import given_homes
+from coreg_dask.report.places import given_region_names, selection_of
+from coreg_dask.steps.stability import Stability
 from coreg_dask.store.maps import volume
 
 _SLICES = 4
@@ -23,16 +23,30 @@ _MOST_AS_VECTORS = 400
 
 
 @styled()
-def plot_brain(result: Result, view: str) -> Figure:
+def plot_brain(source: Stability | Findings, view: str, *, threshold: float | None = None) -> Figure:
     """Voxel frequencies seen from three sides, and on axial slices through the highest peaks.
 
     The background is the MNI template if the images' headers say that they are in its space, and else the study's mask.
+
+    Parameters
+    ----------
+    source : Stability or Result
+        The refits. A run's result brings its own thresholds and regions.
+    view : str
+        The view's name.
+    threshold : float, optional
+        The frequency from which a feature is marked as stable. By default the run's own, or else 0.9.
+
+    Returns
+    -------
+    Figure
     """
-    meta = result.metas[view := find_view(result.metas, view)]
+    selection = selection_of(source, threshold)
+    meta = selection.setup.metas[view := selection.setup.view(view)]
     if meta.kind != "image" or not meta.geometry:
         raise InputError(f"View {view!r} was not ingested from volumes. Use plot_features.")
-    shares, stable = result.shares(view), result.is_stable(view)
-    ever = result.ranked(view, 1 / result.settings.resamples)
+    shares, stable = selection.stability.shares(view), selection.is_stable(view)
+    ever = selection.stability.ever_selected(view)
     mask, mni = volume(meta, np.ones(meta.width)), meta.geometry["mni"]
     places, size = apply_affine(mask.affine, meta.features[list("ijk")].to_numpy()), voxel_sizes(mask.affine).max()
     box = np.array([places.min(axis=0) - 2 * size, places.max(axis=0) + 2 * size])
@@ -55,17 +69,19 @@ def plot_brain(result: Result, view: str) -> Figure:
     if peaks:
         background, frequencies = _template() if mni else mask, volume(meta, shares)
         panels = grid[1, :].subgridspec(1, len(peaks))
-        for number, (peak, home) in enumerate(zip(peaks, given_homes(result, view, np.array(peaks)), strict=True)):
+        for number, (peak, region) in enumerate(
+            zip(peaks, given_region_names(selection, view, np.array(peaks)), strict=True)
+        ):
             axes = figure.add_subplot(panels[number])
             _slice(axes, background, frequencies, box, places[peak], mni)
             _frame(axes, box, _PLANES["z"], meta.geometry["handedness_known"])
             verdict = f"frequency {shares[peak]:.2f}, {'stable' if stable[peak] else 'not stable'}"
-            title = [f"Peak {number + 1} ({coordinates(places[peak])})", verdict, literal(home, 26)]
+            title = [f"Peak {number + 1} ({coordinates(places[peak])})", verdict, literal(region, 26)]
             axes.set_title("\n".join(filter(None, title)), loc="center", fontsize=8)
     scale = ScalarMappable(cmap=HEAT)
     scale.set_clim(0, 1)
     bar = figure.colorbar(scale, cax=figure.add_subplot(grid[0, 1]), label="selection frequency")
-    bar.ax.axhline(result.thresholds[view], color="white", linewidth=1.5)
+    bar.ax.axhline(selection.thresholds[view], color="white", linewidth=1.5)
     if not meta.geometry["handedness_known"]:
         figure.supxlabel("Left and right are unknown: the images do not record them.", fontsize=9)
     return figure

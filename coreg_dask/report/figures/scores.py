@@ -5,20 +5,34 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from coreg_dask.analysis.result import Result
-from coreg_dask.errors import InputError
+from coreg_dask.analysis.findings import Findings
 from coreg_dask.report.figures.canvas import INK, MUTED, STABLE, canvas, literal, penalty_axis, styled
+from coreg_dask.report.places import record_of
+from coreg_dask.steps.permutations import PermutationTest
+from coreg_dask.steps.setup import Setup
+from coreg_dask.steps.tuning import Tuning
 
 _MOST_IN_LEGEND = 12
 
 
 @styled()
-def plot_tuning(result: Result) -> Figure:
-    """Held-out error and correlation against lam, a line for each gamma, with the chosen point marked."""
-    table = result.tuning.table
-    lam, name, lines = _layout(result, table)
+def plot_tuning(source: Tuning | Findings) -> Figure:
+    """Held-out error and correlation against lam, a line for each gamma, with the chosen point marked.
+
+    Parameters
+    ----------
+    source : Tuning or Result
+        What `cross_validate` or `run` returned.
+
+    Returns
+    -------
+    Figure
+    """
+    tuning = record_of(source, Tuning, "tuning", "")
+    table, setup = tuning.table, tuning.setup
+    lam, name, lines = _layout(setup, table)
     scores = [score for score in ("rss", "correlation", "features") if table[score].notna().any()]
-    scores = scores[: 1 if result.settings.recipe.model == "rcca" else 2]  # Ridge CCA keeps every feature.
+    scores = scores[: 2 if setup.model.selects else 1]
     figure, best = canvas(3.3), int(table["chosen"].to_numpy().argmax())
     colours = colormaps["viridis"](np.linspace(0, 0.78, lines.nunique()))
     for axes, score in zip(figure.subplots(1, len(scores), squeeze=False)[0], scores, strict=True):
@@ -32,7 +46,7 @@ def plot_tuning(result: Result) -> Figure:
         if score != "features":
             axes.axhline(float(score == "rss"), color=MUTED, linestyle=":", linewidth=1)
         penalty_axis(axes, lam, name)
-        axes.set_title(_title(result, score))
+        axes.set_title(_title(setup, score))
     handles = axes.get_legend_handles_labels()[0]
     shown = [*handles[: -1 : 1 + (len(handles) - 2) // _MOST_IN_LEGEND], handles[-1]]
     figure.legend(handles=shown, loc="outside right center")
@@ -40,38 +54,51 @@ def plot_tuning(result: Result) -> Figure:
 
 
 @styled()
-def plot_permutations(result: Result) -> Figure:
-    """The best held-out score of each permutation, and that of the observed data."""
-    if not (test := result.permutation_test):
-        raise InputError("This run has no permutation test. Run it again with --permutations N, which keeps its fits.")
+def plot_permutations(source: PermutationTest | Findings) -> Figure:
+    """The best held-out score of each permutation, and that of the observed data.
+
+    Parameters
+    ----------
+    source : PermutationTest or Result
+        What `permutation_test` returned, or a run with `permutations`.
+
+    Returns
+    -------
+    Figure
+    """
+    test = record_of(
+        source, PermutationTest, "permutation_test", "Give it again with `permutations`, which keeps its fits."
+    )
     figure = canvas(2.6)
     axes = figure.subplots()
     counts, edges = np.histogram(test.null, 50, (min(*test.null, test.observed), max(*test.null, test.observed)))
     axes.stairs(counts, edges, fill=True, color=MUTED, label=f"{len(test.null):,} permutations")
     axes.axvline(test.observed, color=STABLE, label=f"observed {test.observed:.3f}, p = {test.p_value:.3g}")
-    axes.set(xlabel=f"{_title(result, test.statistic)}, the best over the grid", ylabel="permutations")
+    axes.set(xlabel=f"{_title(test.setup, test.statistic)}, the best over the grid", ylabel="permutations")
     axes.locator_params(axis="y", integer=True)
     figure.legend(loc="outside right center", labelcolor=INK)
     return figure
 
 
-def _title(result: Result, score: str) -> str:
+def _title(setup: Setup, score: str) -> str:
     return {
-        "rss": f"Held-out {'deviance' if result.settings.recipe.logistic else 'RSS'}, relative",
+        "rss": f"Held-out {'deviance' if setup.model.logistic else 'RSS'}, relative",
         "correlation": "Held-out correlation of the views",
         "features": "Features selected",
     }[score]
 
 
-def _layout(result: Result, table: pd.DataFrame) -> tuple[np.ndarray, str, pd.Series]:
+def _layout(setup: Setup, table: pd.DataFrame) -> tuple[np.ndarray, str, pd.Series]:
     """Each point's place on the horizontal axis, that axis's name, and the line that the point is on."""
-    views, recipe = result.settings.views, result.settings.recipe
-    lines = table["gamma"].map(lambda gamma: recipe.title if recipe.canonical else f"gamma {gamma:g}")
+    views = setup.settings.views
+    lines = table["gamma"].map(lambda gamma: f"gamma {gamma:g}" if setup.model.has_gamma else setup.model.title)
     lines = lines.replace("gamma 0", "gamma 0 (lasso)")
     if table["lam"].dtype.kind == "f":
         return table["lam"].to_numpy(), "lam", lines
     lams = table[[f"lam_{view}" for view in views]].to_numpy()
-    if recipe.model == "scca":
+    if (
+        len(views) == 2 and len(set(lams[:, 1])) < len(lams) and not setup.model.has_gamma
+    ):  # A grid that crosses the two.
         lines = pd.Series([f"lam of {literal(views[1], 16)} {lam:.3g}" for lam in lams[:, 1]])
         return lams[:, 0], f"lam of {literal(views[0])}", lines
     return lams.mean(axis=1), "lam, the mean over views", lines

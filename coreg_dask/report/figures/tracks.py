@@ -5,21 +5,37 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from coreg_dask.analysis.regions import genome_order
-from coreg_dask.analysis.result import Result
-from coreg_dask.analysis.settings import find_view
+from coreg_dask.analysis.findings import Findings
 from coreg_dask.errors import InputError
 from coreg_dask.report.figures.canvas import ACCENT, INK, MUTED, STABLE, canvas, frequency_axis, literal, spread, styled
-from coreg_dask.report.places import given_homes, homes
+from coreg_dask.report.places import given_region_names, region_names, selection_of
+from coreg_dask.steps.ld_blocks import genome_order
+from coreg_dask.steps.selection import Selection
+from coreg_dask.steps.stability import Stability
 
 _MOST_NAMED = 7
 _MOST_AS_VECTORS = 1_500
 
 
 @styled()
-def plot_genome(result: Result, view: str) -> Figure:
-    """SNP frequencies along the genome, with the stable loci and their genes named."""
-    if (meta := result.metas[view := find_view(result.metas, view)]).kind != "genotypes":
+def plot_genome(source: Stability | Findings, view: str, *, threshold: float | None = None) -> Figure:
+    """SNP frequencies along the genome, with the stable loci and their genes named.
+
+    Parameters
+    ----------
+    source : Stability or Result
+        The refits. A run's result brings its own thresholds and regions.
+    view : str
+        The view's name.
+    threshold : float, optional
+        The frequency from which a feature is marked as stable. By default the run's own, or else 0.9.
+
+    Returns
+    -------
+    Figure
+    """
+    selection = selection_of(source, threshold)
+    if (meta := selection.setup.metas[view := selection.setup.view(view)]).kind != "genotypes":
         raise InputError(f"View {view!r} holds no genotypes. Use plot_features.")
     order, codes = genome_order(meta.features)
     known = meta.features["position"].iloc[order].where(lambda position: position > 0)
@@ -28,34 +44,49 @@ def plot_genome(result: Result, view: str) -> Figure:
         spacing = max(known.groupby(codes).agg(lambda each: each.max() - each.min()).sum() / known.count(), 1)
         within = np.where(np.isnan(within), np.arange(meta.width) * spacing, within)
     names = meta.features["chromosome"].iloc[order].astype(str)
-    figure, axes, x = _track(result, view, order, within if placed else np.arange(meta.width), names)
+    figure, axes, x = _track(selection, view, order, within if placed else np.arange(meta.width), names)
     if names.nunique() > 1:
         axes.set_xlabel("chromosome" if placed else "chromosome, with SNPs in the file's order")
     else:
         axes.set_xlabel(f"position on chromosome {literal(names.iloc[0])}" if placed else "SNP, in the file's order")
-    _name(axes, _loci(result, view, axes, x))
+    _name(axes, _loci(selection, view, axes, x))
     figure.legend(loc="outside lower center", ncols=4)
     return figure
 
 
 @styled()
-def plot_surface(result: Result, view: str) -> Figure:
-    """Frequencies by vertex or grayordinate. A study holds no mesh; `frequency_<view>` opens on one in a viewer."""
-    if (meta := result.metas[view := find_view(result.metas, view)]).kind != "surface":
+def plot_surface(source: Stability | Findings, view: str, *, threshold: float | None = None) -> Figure:
+    """Frequencies by vertex or grayordinate. A study holds no mesh; `frequency_<view>` opens on one in a viewer.
+
+    Parameters
+    ----------
+    source : Stability or Result
+        The refits. A run's result brings its own thresholds and regions.
+    view : str
+        The view's name.
+    threshold : float, optional
+        The frequency from which a feature is marked as stable. By default the run's own, or else 0.9.
+
+    Returns
+    -------
+    Figure
+    """
+    selection = selection_of(source, threshold)
+    if (meta := selection.setup.metas[view := selection.setup.view(view)]).kind != "surface":
         raise InputError(f"View {view!r} is not a surface. Use plot_features.")
     order = np.arange(meta.width)
     names = meta.features.get("structure", pd.Series([""] * meta.width))
-    figure, axes, x = _track(result, view, order, np.asarray(meta.features.get("point", order)), names)
+    figure, axes, x = _track(selection, view, order, np.asarray(meta.features.get("point", order)), names)
     axes.set_xlabel("point of the surface, in the file's order")
-    stable = result.ranked(view, result.thresholds[view])[:_MOST_NAMED]
-    shares, regions = result.shares(view), given_homes(result, view, stable)
-    _name(axes, [(x[j], shares[j], meta.features.index[j], home) for j, home in zip(stable, regions, strict=True)])
+    stable = selection.positions(view)[:_MOST_NAMED]
+    shares, regions = selection.stability.shares(view), given_region_names(selection, view, stable)
+    _name(axes, [(x[j], shares[j], meta.features.index[j], region) for j, region in zip(stable, regions, strict=True)])
     figure.legend(loc="outside lower center", ncols=3)
     return figure
 
 
 def _track(
-    result: Result, view: str, order: np.ndarray, within: np.ndarray, sections: pd.Series
+    selection: Selection, view: str, order: np.ndarray, within: np.ndarray, sections: pd.Series
 ) -> tuple[Figure, Axes, np.ndarray]:
     """Lay the sections end to end. `within` and `sections` follow `order`; the places returned follow the view."""
     codes, names = pd.factorize(sections.to_numpy())
@@ -77,41 +108,41 @@ def _track(
     else:
         axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.locator_params(axis="x", nbins=6, integer=True)
-    shares, stable = result.shares(view), result.is_stable(view)
+    shares, stable = selection.stability.shares(view), selection.is_stable(view)
     for chosen, colour, size, label in (
         ((shares > 0) & ~stable, MUTED, 2.5, "not stable"),
         (stable, STABLE, 5, "stable"),
     ):
         many = chosen.sum() > _MOST_AS_VECTORS
         axes.plot(x[chosen], shares[chosen], "o", color=colour, ms=size, mew=0, label=label, rasterized=many, zorder=3)
-    frequency_axis(axes, result.thresholds[view])
+    frequency_axis(axes, selection.thresholds[view])
     return figure, axes, x
 
 
-def _loci(result: Result, view: str, axes: Axes, x: np.ndarray) -> list[tuple[float, float, str, str]]:
+def _loci(selection: Selection, view: str, axes: Axes, x: np.ndarray) -> list[tuple[float, float, str, str]]:
     """Mark each stable region above its most frequent SNP, and return the labels of the leading loci."""
-    ever, shares = result.ranked(view, 1 / result.settings.resamples), result.shares(view)
-    table, kinds = result.regions(view), homes(result, view, ever)
-    assert table is not None
-    waiting = table[table["selected"]].set_index(["kind", "region"])["frequency"].to_dict()
-    stable, genes, marks = result.is_stable(view), given_homes(result, view, ever), []
+    ever, shares = selection.stability.ever_selected(view), selection.stability.shares(view)
+    table, kinds = selection.region_tables.get(view), region_names(selection, view, ever)
+    waiting = {} if table is None else table[table["selected"]].set_index(["kind", "region"])["frequency"].to_dict()
+    stable, genes, marks = selection.is_stable(view), given_region_names(selection, view, ever), []
     loci: dict[str, tuple[float, float, str, str]] = {}
     for number, j in enumerate(ever):
         held = [(kind, name) for kind, names in kinds.items() for name in names[number]]
         heights = [waiting.pop(region) for region in held if region in waiting]
         marks += [(x[j], height) for height in heights]
         if heights or stable[j]:
-            block, snp = kinds["ld_block"][number][0], result.metas[view].features.index[j]
+            snp = selection.setup.metas[view].features.index[j]
+            block = kinds["ld_block"][number][0] if "ld_block" in kinds else snp
             loci.setdefault(
-                block, (x[j], max([shares[j], *heights]), snp, genes[number] or _megabases(result, view, j))
+                block, (x[j], max([shares[j], *heights]), snp, genes[number] or _megabases(selection, view, j))
             )
     if marks:
         axes.plot(*np.array(marks).T, "D", ms=8, mfc="none", mec=ACCENT, label="stable LD block or gene")
     return list(loci.values())[:_MOST_NAMED]
 
 
-def _megabases(result: Result, view: str, snp: int) -> str:
-    chromosome, position = result.metas[view].features.iloc[snp][["chromosome", "position"]]
+def _megabases(selection: Selection, view: str, snp: int) -> str:
+    chromosome, position = selection.setup.metas[view].features.iloc[snp][["chromosome", "position"]]
     return f"chr{chromosome}: {position / 1e6:.2f} Mb" if position > 0 else ""
 
 

@@ -1,0 +1,76 @@
+"""Takes a run to its end. The client does it, or for a detached run a worker or a process of its own."""
+
+import pickle
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import cloudpickle
+
+from coreg_dask.analysis.execution import Execution
+from coreg_dask.analysis.options import make_setup
+from coreg_dask.analysis.pipeline import take_steps
+from coreg_dask.cluster.clients import ClusterChoice
+from coreg_dask.design.cohort import Cohort
+from coreg_dask.errors import StoreError
+from coreg_dask.runs.outputs import Update
+from coreg_dask.runs.request import Request
+from coreg_dask.runs.result import Result
+from coreg_dask.runs.storage import load
+from coreg_dask.store.run import RunStore
+from coreg_dask.store.run_owner import Owner, identify
+from coreg_dask.store.study import Study, open_study
+
+
+def drive(request: Request, store: RunStore, owner: Owner, study: Study, client: Any, progress: bool) -> Result:
+    """Until the very end the store changes only in its checkpoints, so whatever it held before stays whole."""
+    settings = request.settings
+    if earlier := load(store):
+        setup = replace(earlier.setup, settings=settings)
+    else:
+        setup = make_setup(settings, request.model, Cohort.of(store.table("samples"), settings), store.metas())
+    execution = Execution(client, study, progress=progress, owner=owner)
+    try:
+        records = take_steps(setup, request.model, execution, request.rule, request.regions, earlier)
+    finally:
+        execution.release()
+    # The software that is named is that which made the refits.
+    versions = (
+        earlier.versions if earlier and records["stability"] is earlier.stability else request.manifest()["versions"]
+    )
+    result = Result(setup=setup, study=request.study, versions=versions, left_out=store.table("left_out"), **records)
+    owner.report(stage="outputs", done=0, total=1)
+    Update(request.folder, store, result).apply(owner, earlier)
+    return result
+
+
+def drive_queued(request: Request, token: str, client: Any = None, **embedded: Any) -> None:
+    """What goes wrong is recorded in the run's status, since no one is there to be told."""
+    with Owner(request.store, token, restarts=client is not None) as owner:
+        study = open_study(request.study["address"])
+        if study.fingerprint != request.study["fingerprint"]:
+            raise StoreError(f"The study at {study.address} was replaced after the run was submitted.")
+        with ClusterChoice(client, **embedded).connect() as connected:
+            drive(request, RunStore(request.store, write=True), owner, study, connected, progress=False)
+
+
+def start_process(call: Callable[[], None]) -> dict[str, Any]:
+    """Make a call in a process that outlives this one, and return the fields of a `Status` that name it."""
+    with tempfile.TemporaryFile() as file:
+        pickle.dump(sys.path, file)  # A user's own model or rule must be found there too.
+        cloudpickle.dump(call, file)
+        file.seek(0)
+        command, nowhere = [sys.executable, "-P", "-m", __name__], subprocess.DEVNULL
+        process = subprocess.Popen(command, stdin=file, stdout=nowhere, stderr=nowhere, start_new_session=True)
+    identity = identify(process.pid)
+    threading.Thread(target=process.wait, daemon=True).start()
+    return identity
+
+
+if __name__ == "__main__":
+    sys.path += pickle.load(sys.stdin.buffer)
+    pickle.load(sys.stdin.buffer)()

@@ -1,0 +1,86 @@
+"""Saving a `Result` in `run.zarr`, and loading it. Loading only reads: it fits nothing, and applies no rule."""
+
+from typing import Any
+
+from coreg_dask.design.cohort import Cohort
+from coreg_dask.errors import StoreError
+from coreg_dask.models.base import ModelDescription
+from coreg_dask.runs import format_1
+from coreg_dask.runs.result import Result
+from coreg_dask.settings import Settings
+from coreg_dask.steps.ancestry import Ancestry
+from coreg_dask.steps.correlations import Correlations
+from coreg_dask.steps.nested import Nested
+from coreg_dask.steps.path import StabilityPath
+from coreg_dask.steps.permutations import PermutationTest
+from coreg_dask.steps.selection import Selection
+from coreg_dask.steps.setup import Setup
+from coreg_dask.steps.stability import Stability
+from coreg_dask.steps.tuning import Tuning
+from coreg_dask.steps.verdict import Verdict
+from coreg_dask.store.run import RUN_VERSION, RunStore
+
+_SETUP = {"setup": "setup"}
+# For each record: its type, and its fields that are not stored with it, since they refer to another record.
+_RECORDS: dict[str, tuple[type, dict[str, str]]] = {
+    "ancestry": (Ancestry, {}),
+    "tuning": (Tuning, _SETUP),
+    "stability": (Stability, _SETUP),
+    "lasso": (Stability, _SETUP),
+    "stable": (Selection, {"stability": "stability"}),
+    "feature_correlations": (Correlations, {"stability": "stability"}),
+    "lasso_correlations": (Correlations, {"stability": "lasso"}),
+    "path": (StabilityPath, _SETUP),
+    "nested": (Nested, _SETUP),
+    "permutation_test": (PermutationTest, _SETUP),
+    "verdict": (Verdict, {}),
+}
+
+
+def stored_settings(store: RunStore) -> Settings:
+    return format_1.settings(store) if store.manifest["version"] == 1 else Settings(**store.manifest["settings"])
+
+
+def stored_outputs(store: RunStore) -> dict[str, list[str]]:
+    """The files that the run has written beside its store, each with the digests that it may have."""
+    return format_1.outputs(store) if store.manifest["version"] == 1 else store.manifest["outputs"]
+
+
+def load(store: RunStore) -> Result | None:
+    """Return what the run last finished, or None if it never has."""
+    if store.manifest["version"] == 1:
+        return format_1.load(store)
+    model, cohort = store.record("model", ModelDescription), store.record("cohort", Cohort)
+    if model is None or cohort is None:
+        return None
+    found: dict[str, Any] = {"setup": Setup(stored_settings(store), model, cohort, store.metas())}
+    for name, (record_type, links) in _RECORDS.items():
+        found[name] = store.record(name, record_type, **{field: found[other] for field, other in links.items()})
+    manifest = store.manifest
+    return Result(study=manifest["study"], versions=manifest["versions"], left_out=store.table("left_out"), **found)
+
+
+def load_finished(store: RunStore) -> Result:
+    if (result := load(store)) is None:
+        raise StoreError(f"The run in {store.address} is not finished. The command that started it resumes it.")
+    return result
+
+
+def write_records(store: RunStore, result: Result, earlier: Result | None) -> dict[str, Any]:
+    """Write the records that the store lacks, and return the entries of the manifest that would put them in force."""
+    stored, paths = store.manifest.get("records", {}), {}
+    labels = {"view": list(result.metas)}
+    for name in ("model", "cohort", *_RECORDS):
+        record, links = getattr(result, name), _RECORDS[name][1] if name in _RECORDS else {}
+        if name in stored and earlier and record is getattr(earlier, name):
+            paths[name] = stored[name]
+        elif record is not None:
+            paths[name] = store.add_record(name, record, links, labels)
+    settings = result.settings.as_dict()
+    return {
+        "version": RUN_VERSION,
+        "records": paths,
+        "settings": settings,
+        "study": result.study,
+        "versions": result.versions,
+    }
