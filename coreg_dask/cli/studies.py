@@ -66,6 +66,7 @@ _table_options = together(
     "--table", "tables", metavar="NAME=FILE", multiple=True, callback=one_per_view, help="A view from a numeric table."
 )
 @_table_options
+@option("--complete", is_flag=True, help="Keep only the subjects who have every view.")
 @option("--memory", metavar="SIZE", default="256MB", show_default=True, help="Memory for the values being read.")
 @option("--threads", type=int, help="Threads that read. [default: the cores, up to 8]")
 @option("--scratch", metavar="DIR", help="The folder for temporary files. [default: beside STUDY]")
@@ -73,7 +74,7 @@ _table_options = together(
 def ingest(quiet: bool, **arguments: Any) -> None:
     """Make STUDY, a path or URL, from images, genotypes and tables.
 
-    Subjects are matched by ID. Those who are not in every input are left out, and listed.
+    Subjects are matched by ID. Those who lack the phenotypes, or have no view, are left out and listed.
     """
     from coreg_dask import ingestion
 

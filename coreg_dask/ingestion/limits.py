@@ -30,7 +30,10 @@ def budget(memory: int | str, threads: int | None) -> Budget:
 
 def check_subjects(count: int) -> None:
     if count > MAX_SUBJECTS:
-        raise InputError(f"The inputs share {count:,} subjects, over the limit of {MAX_SUBJECTS:,}. List fewer.")
+        raise InputError(
+            f"The study would have {count:,} subjects, over the limit of {MAX_SUBJECTS:,}. List fewer, or keep only "
+            "those who have every view with `complete=True`."
+        )
 
 
 def check_width(name: str, width: int) -> None:
@@ -40,11 +43,11 @@ def check_width(name: str, width: int) -> None:
         )
 
 
-def check_room(streams: Mapping[str, Stream], subjects: int, scratch: Path) -> None:
+def check_room(streams: Mapping[str, Stream], subjects: Mapping[str, int], scratch: Path) -> None:
     """The scratch files hold every view as it was read. The study comes on top, and its size depends on filters."""
     for name, stream in streams.items():
         check_width(name, stream.width or 0)
-    needed = subjects * sum((stream.width or 0) * stream.itemsize for stream in streams.values())
+    needed = sum(subjects[name] * (stream.width or 0) * stream.itemsize for name, stream in streams.items())
     free = shutil.disk_usage(scratch).free
     if needed > free:
         raise InputError(

@@ -12,7 +12,10 @@ from coreg_dask.readers.block import Subjects
 
 
 class Match(NamedTuple):
-    """The subjects of every input, in the phenotypes' order; their rows in each; and why the others are left out."""
+    """The subjects who are in the phenotypes and in a view, in the phenotypes' order, and why the others are left out.
+
+    `view_rows` holds each subject's row in each view's input, or -1 where they are not in it.
+    """
 
     ids: list[str]
     phenotype_rows: np.ndarray
@@ -20,7 +23,9 @@ class Match(NamedTuple):
     reasons: dict[str, str]
 
 
-def match_subjects(phenotypes: Subjects, views: Mapping[str, Subjects], mode: str | None) -> Match:
+def match_subjects(
+    phenotypes: Subjects, views: Mapping[str, Subjects], mode: str | None, *, complete: bool = False
+) -> Match:
     """`mode` settles IDs that differ only in spelling: "loose" joins them, "exact" parts them, and None refuses."""
     if mode not in (None, "exact", "loose"):
         raise InputError(f"IDs are matched as 'exact' or 'loose', not {mode!r}.")
@@ -30,7 +35,8 @@ def match_subjects(phenotypes: Subjects, views: Mapping[str, Subjects], mode: st
     links = {name: _link(phenotypes, view, ambiguous, mode) for name, view in views.items()}
     reasons = {}
     for row, key in enumerate(keys):
-        if lacking := [name for name, link in links.items() if row not in link]:
+        lacking = [name for name, link in links.items() if row not in link]
+        if lacking and (complete or len(lacking) == len(links)):
             reasons[key] = f"not in view {' or '.join(lacking)}"
     rows = [row for row, key in enumerate(keys) if key not in reasons]
     if not rows:
@@ -40,7 +46,7 @@ def match_subjects(phenotypes: Subjects, views: Mapping[str, Subjects], mode: st
         linked = set(links[name].values())
         strangers = (key for row, key in enumerate(view.keys(bool(ambiguous))) if row not in linked)
         reasons |= {key: "not in the phenotype table" for key in strangers if key not in reasons}
-    view_rows = {name: np.array([link[row] for row in rows]) for name, link in links.items()}
+    view_rows = {name: np.array([link.get(row, -1) for row in rows]) for name, link in links.items()}
     return Match([keys[row] for row in rows], np.array(rows), view_rows, reasons)
 
 

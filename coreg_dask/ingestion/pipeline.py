@@ -23,7 +23,8 @@ from coreg_dask.readers.missing import as_calls_if_whole, lacking_most, with_nan
 from coreg_dask.readers.subject_tables import SubjectTable
 from coreg_dask.store.addresses import Address, is_url, resolve
 from coreg_dask.store.meta import ViewMeta, check_view_names
-from coreg_dask.store.study import Study, kept_subjects, lacking_reasons, left_out_table, open_study
+from coreg_dask.store.presence import left_out_table, who_stays
+from coreg_dask.store.study import Study, open_study
 from coreg_dask.store.writer import StudyWriter, new_study, require_vacant, require_writable
 
 _SLABS_IN_BUDGET = 16
@@ -38,6 +39,7 @@ def ingest(
     tables: Mapping[str, File] | None = None,
     id_column: str | None = None,
     match_ids: str | None = None,
+    complete: bool = False,
     image_ids: File | Mapping[str, File] | None = None,
     mask: File | Mapping[str, File] | None = None,
     resample_mask: bool = False,
@@ -52,7 +54,7 @@ def ingest(
     scratch: File | None = None,
     progress: bool = True,
 ) -> Study:
-    """Make a study from files, and return it. It holds the subjects who are in every input, in the phenotypes' order.
+    """Make a study from files, and return it. It holds the phenotypes' subjects who have a view, in their order.
 
     Parameters
     ----------
@@ -71,6 +73,8 @@ def ingest(
         The phenotypes' ID column, and that of any other table that has it.
     match_ids : {"loose", "exact"}, optional
         "loose" ignores leading zeros, a "sub-" prefix and letter case. "exact" takes such IDs for other people.
+    complete : bool
+        Keep only the subjects who have every view.
     image_ids : path or dict, optional
         The subjects of a 4D file, one on each line.
     mask : path or dict, optional
@@ -117,10 +121,14 @@ def ingest(
     for name, file in tables.items():
         readers[name] = SubjectTable(file, options)
 
-    match = match_subjects(table.subjects, {name: reader.subjects for name, reader in readers.items()}, match_ids)
+    listed = {name: reader.subjects for name, reader in readers.items()}
+    match = match_subjects(table.subjects, listed, match_ids, complete=complete)
     limits.check_subjects(len(match.ids))
-    streams = {name: reader.stream(match.view_rows[name], budget) for name, reader in readers.items()}
-    _build(address, table, match, streams, filters, budget, _scratch_folder(address, scratch), progress)
+    rows = {name: found[found >= 0] for name, found in match.view_rows.items()}
+    streams = {name: reader.stream(rows[name], budget) for name, reader in readers.items()}
+    families = {name: np.array(each.families)[rows[name]] if each.families else None for name, each in listed.items()}
+    folder = _scratch_folder(address, scratch)
+    _build(address, table, match, streams, families, filters, budget, folder, complete, progress)
     return open_study(address)
 
 
@@ -150,25 +158,33 @@ def _build(
     table: SubjectTable,
     match: Match,
     streams: Mapping[str, Stream],
+    families: Mapping[str, np.ndarray | None],
     filters: Mapping[str, Filter],
     budget: Budget,
     scratch: Path,
+    complete: bool,
     progress: bool,
 ) -> None:
-    samples, reasons = sample_table(table, match.phenotype_rows, match.ids), dict(match.reasons)
-    limits.check_room(streams, len(samples), scratch)
+    samples = sample_table(table, match.phenotype_rows, match.ids)
+    listed = pd.DataFrame({name: rows >= 0 for name, rows in match.view_rows.items()}, samples.index)
+    limits.check_room(streams, listed.sum().to_dict(), scratch)
     with ExitStack() as files:
-        views = {}
+        views, present = {}, listed.copy()
         for name, stream in streams.items():
             file = files.enter_context(tempfile.TemporaryFile(dir=scratch))
-            views[name] = ScratchView(file, len(samples), budget.memory // _SLABS_IN_BUDGET)
-            _read(name, stream, views[name], progress)
-            reasons |= lacking_reasons(name, samples.index[lacking_most(views[name].slabs, len(samples))])
-        subjects = kept_subjects(samples.index, {key: reasons[key] for key in samples.index if key in reasons})
+            views[name] = view = ScratchView(file, int(listed[name].sum()), budget.memory // _SLABS_IN_BUDGET)
+            _read(name, stream, view, progress)
+            present.loc[listed[name], name] = ~lacking_most(view.slabs, view.subjects)
+        subjects, reasons = who_stays(listed, present, complete=complete)
         notes = [note for stream in streams.values() for note in stream.notes]
-        with new_study(address, samples[subjects], left_out_table(reasons), notes, table.notes) as writer:
+        for name in streams:
+            if len(sparse := subjects[(listed[name] & ~present[name])[subjects]]):
+                notes.append(f"{len(sparse):,} subjects lack most of view {name}, and count as not having it.")
+        left_out = left_out_table(match.reasons | reasons)
+        with new_study(address, samples.loc[subjects], left_out, notes, table.notes) as writer:
             for name, stream in streams.items():
-                _write(writer, name, stream, views[name], subjects, filters.get(name, Filter()), progress)
+                kept = (present[name] & samples.index.isin(subjects))[listed[name]]
+                _write(writer, name, stream, views[name], kept, families[name], filters.get(name, Filter()), progress)
 
 
 def _read(name: str, stream: Stream, view: ScratchView, progress: bool) -> None:
@@ -189,10 +205,13 @@ def _write(
     name: str,
     stream: Stream,
     view: ScratchView,
-    subjects: np.ndarray,
+    kept: pd.Series,
+    families: np.ndarray | None,
     rule: Filter,
     progress: bool,
 ) -> None:
+    subjects = kept.to_numpy()
+
     def slabs() -> Iterator[np.ndarray]:
         return view.slabs() if subjects.all() else (slab[:, subjects] for slab in view.slabs())
 
@@ -202,7 +221,8 @@ def _write(
         names = pd.Index(stream.names(read, filtered.kept), name="feature")
         features = read[filtered.kept].drop(columns="feature", errors="ignore").set_axis(names)
         meta = ViewMeta(stream.kind, len(features), features, stream.geometry, filtered.dropped)
-        writer.add_view(name, meta, filtered.dtype, _kept_features(slabs(), filtered, advance))
+        blocks, families = _kept_features(slabs(), filtered, advance), None if families is None else families[subjects]
+        writer.add_view(name, meta, filtered.dtype, blocks, kept.index[subjects], families)
 
 
 def _kept_features(

@@ -1,7 +1,7 @@
 """A view's values, block by block. Workers import this, so it stays clear of pandas, xarray and nibabel."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +18,23 @@ _CHUNKS_PER_REQUEST = 4
 def features_per_block(subjects: int, width: int) -> int:
     """The block size depends on a view's shape alone, so it is the same in memory and in a store."""
     return max(1, min(width, _VALUES_PER_BLOCK // subjects))
+
+
+def reblocked(parts: Iterable[np.ndarray], step: int) -> Iterator[tuple[int, np.ndarray]]:
+    """Pour consecutive arrays of any length into blocks of `step` features, and yield each with its first feature."""
+    start = filled = 0
+    for part in parts:
+        while len(part):
+            if not filled:
+                block = np.empty((step, part.shape[1]), part.dtype)
+            count = min(len(part), step - filled)
+            block[filled : filled + count], part = part[:count], part[count:]
+            filled = (filled + count) % step
+            if not filled:
+                yield start, block
+                start += step
+    if filled:
+        yield start, block[:filled]
 
 
 class ViewSource(ABC):
@@ -70,7 +87,10 @@ class StoredSource(ViewSource):
         yield from zip(starts, self._chunks(range(len(starts))), strict=True)
 
     def take(self, indices: ArrayLike) -> np.ndarray:
-        chunks, rows = np.divmod(np.arange(self.width)[np.asarray(indices, dtype=np.intp)], self.step)
+        wanted = np.asarray(indices, dtype=np.intp)
+        if ((wanted < -self.width) | (wanted >= self.width)).any():
+            raise IndexError(f"View {self.name!r} has {self.width:,} features.")
+        chunks, rows = np.divmod(wanted % self.width, self.step)
         taken = np.empty((len(rows), self.subjects), self.dtype)
         needed = np.unique(chunks).tolist()
         for number, chunk in zip(needed, self._chunks(needed), strict=True):

@@ -1,4 +1,4 @@
-"""A study: views of the same subjects, and their phenotypes, in memory or in a Zarr store."""
+"""A study: subjects, their phenotypes and the views that they have, in memory or in a Zarr store."""
 
 from __future__ import annotations
 
@@ -13,9 +13,13 @@ from coreg_dask.errors import InputError, StoreError
 from coreg_dask.store import arrays, summary
 from coreg_dask.store.addresses import Address, exists, is_occupied, resolve
 from coreg_dask.store.checked import member, open_group, read_frame
+from coreg_dask.store.families import family_ids
 from coreg_dask.store.fingerprint import Fingerprint
 from coreg_dask.store.meta import ViewMeta, check_view_names
-from coreg_dask.store.source import ArraySource, StoredSource, ViewSource
+from coreg_dask.store.presence import left_out_table, who_stays
+from coreg_dask.store.source import ArraySource, ViewSource
+from coreg_dask.store.subsets import padded
+from coreg_dask.store.views import HeldView
 from coreg_dask.store.writer import FORMAT_VERSION, MANIFEST, new_study
 
 if TYPE_CHECKING:
@@ -32,6 +36,10 @@ class Study:
         Columns may be changed or added. That leaves the stored study as it is, and a run records the edit.
     meta : dict of ViewMeta
         Each view's kind, features and grid, in the views' order.
+    present : DataFrame
+        Who has which view: True or False for each subject and view. Every subject has at least one.
+    family_ids : Series or None
+        Each subject's FID as text, from the genotype files or the phenotypes, and NaN where it is unknown or "0".
     left_out : DataFrame
         The `subject` and `reason` of everyone who was in an input and is not in the study.
     notes : list of str
@@ -44,7 +52,7 @@ class Study:
         self,
         samples: pd.DataFrame,
         meta: dict[str, ViewMeta],
-        sources: Mapping[str, ViewSource],
+        held: Mapping[str, HeldView],
         left_out: pd.DataFrame,
         *,
         notes: Sequence[str] = (),
@@ -58,7 +66,11 @@ class Study:
         self.address = address
         self._subjects = samples.index.copy()
         self._text = [name for name, dtype in samples.dtypes.items() if dtype.kind != "f"]
-        self._sources = sources
+        self.present = pd.DataFrame({name: samples.index.isin(held[name].subjects) for name in meta}, self._subjects)
+        listed = (pd.Series(view.families, view.subjects) for view in held.values() if view.families is not None)
+        self.family_ids = family_ids(samples, listed)
+        self._held = held
+        self._sources = {name: padded(view.source, self.present[name].to_numpy()) for name, view in held.items()}
         self._fingerprint = fingerprint
 
     @classmethod
@@ -76,7 +88,8 @@ class Study:
         ----------
         views : dict
             Matrices of shape (subjects, features), with rows in the order of `samples`. A DataFrame keeps its column
-            names, and is matched by its index if that holds IDs.
+            names, and is matched by its index if that holds IDs. A subject whose row is absent, or is mostly NaN, does
+            not have that view. One who has no view is left out.
         samples : DataFrame
             The phenotypes, indexed by subject ID.
         kinds : dict, optional
@@ -93,15 +106,15 @@ class Study:
         if unknown := (kinds.keys() | features.keys()) - views.keys():
             raise InputError(f"There is no view {min(unknown)!r}. The views are {', '.join(views)}.")
         table = arrays.sample_table(samples, views)
-        meta, matrices = {}, {}
-        reasons: dict[str, str] = {}
+        meta, held = {}, {}
+        present = pd.DataFrame(index=table.index)
         for name, view in views.items():
             kind, values = arrays.classify(name, arrays.view_values(name, view, table.index), kinds.get(name))
-            meta[name], matrices[name] = arrays.view_meta(name, view, kind, values.shape[1], features.get(name)), values
-            reasons |= lacking_reasons(name, table.index[arrays.lacking_subjects(values)])
-        kept = kept_subjects(table.index, reasons)
-        sources = {name: ArraySource(values if kept.all() else values[kept]) for name, values in matrices.items()}
-        return cls(table[kept], meta, sources, left_out_table(reasons))
+            meta[name] = arrays.view_meta(name, view, kind, values.shape[1], features.get(name))
+            present[name] = ~arrays.lacking_subjects(values)
+            held[name] = HeldView(ArraySource(values), table.index).part(present[name].to_numpy())
+        subjects, reasons = who_stays(present | True, present, complete=False)
+        return cls(table.loc[subjects], meta, held, left_out_table(reasons))
 
     def phenotypes(self) -> pd.DataFrame:
         """Return `samples` as an analysis reads it, after any edits: in the views' order, as float64 or text."""
@@ -116,7 +129,7 @@ class Study:
         return table.reindex(self._subjects)
 
     def source(self, name: str) -> ViewSource:
-        """Return a view's values as the solver reads them."""
+        """Return a view's values as the solver reads them: a column for each subject, missing if they lack it."""
         if name not in self._sources:
             raise InputError(f"The study has no view {name!r}. Its views are {', '.join(self.meta)}.")
         return self._sources[name]
@@ -135,8 +148,8 @@ class Study:
         """A digest of the subjects' IDs and of the views' feature names and values. It does not cover phenotypes."""
         if self._fingerprint is None:
             digest = Fingerprint(self._subjects)
-            for name, source in self._sources.items():
-                digest.add_view(name, self.meta[name], source.dtype)
+            for name, (source, subjects, _) in self._held.items():
+                digest.add_view(name, self.meta[name], source.dtype, subjects)
                 for _, block in source.blocks():
                     digest.add_block(block)
             self._fingerprint = digest.hexdigest()
@@ -145,8 +158,9 @@ class Study:
     def save(self, address: Address) -> Study:
         """Write the study to a new store, and return it as opened from there."""
         with new_study(resolve(address), self.phenotypes(), self.left_out, self.notes) as writer:
-            for name, source in self._sources.items():
-                writer.add_view(name, self.meta[name], source.dtype, (block for _, block in source.blocks()))
+            for name, (source, subjects, families) in self._held.items():
+                blocks = (block for _, block in source.blocks())
+                writer.add_view(name, self.meta[name], source.dtype, blocks, subjects, families)
         return open_study(address)
 
     def describe(self) -> str:
@@ -159,21 +173,6 @@ class Study:
 
     def _repr_html_(self) -> str:
         return summary.as_html(self)
-
-
-def lacking_reasons(view: str, subjects: pd.Index) -> dict[str, str]:
-    return dict.fromkeys(subjects, f"missing most of view {view}")
-
-
-def kept_subjects(subjects: pd.Index, reasons: Mapping[str, str]) -> np.ndarray:
-    kept = ~subjects.isin(list(reasons))
-    if not kept.any():
-        raise InputError(f"No subject is left: each is {' or '.join(dict.fromkeys(reasons[s] for s in subjects))}.")
-    return kept
-
-
-def left_out_table(reasons: Mapping[str, str]) -> pd.DataFrame:
-    return pd.DataFrame({"subject": list(reasons), "reason": list(reasons.values())}, dtype=str)
 
 
 def open_study(address: Address) -> Study:
@@ -196,23 +195,18 @@ def open_study(address: Address) -> Study:
     manifest: Any = root.attrs.get(MANIFEST)
     if manifest is None:
         raise StoreError(f"{where} is a Zarr store but not a study, or its ingest did not finish.")
-    if manifest["version"] != FORMAT_VERSION:
+    if manifest["version"] not in range(1, FORMAT_VERSION + 1):
         raise StoreError(
-            f"{where} has study format {manifest['version']}, and this coreg-dask reads format {FORMAT_VERSION}. "
-            "Upgrade coreg-dask, or ingest the files again."
+            f"{where} has study format {manifest['version']}, and this coreg-dask reads formats up to "
+            f"{FORMAT_VERSION}. Upgrade coreg-dask, or ingest the files again."
         )
     groups = {name: member(root, f"views/{name}") for name in manifest["views"]}
     return Study(
         read_frame(root, f"tables/{manifest['samples']}"),
         {name: ViewMeta.read(group) for name, group in groups.items()},
-        {name: _stored_source(where, name, member(group, "values")) for name, group in groups.items()},
+        {name: HeldView.read(where, name, group) for name, group in groups.items()},
         read_frame(root, "tables/left_out"),
         notes=manifest["notes"] + manifest["phenotype_notes"],
         address=where,
         fingerprint=manifest["fingerprint"],
     )
-
-
-def _stored_source(address: str, name: str, values: Any) -> StoredSource:
-    width, subjects = values.shape
-    return StoredSource(address, name, subjects, width, np.dtype(values.dtype.name), values.chunks[0])

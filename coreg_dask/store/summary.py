@@ -16,6 +16,7 @@ class Described(Protocol):
 
     samples: pd.DataFrame
     meta: dict[str, ViewMeta]
+    present: pd.DataFrame
     left_out: pd.DataFrame
     notes: list[str]
     address: str | None
@@ -35,7 +36,7 @@ def sections(study: Described) -> dict[str, list[str]]:
     ]
     left_out = study.left_out.groupby("reason", sort=False)["subject"]
     found = {
-        "Views": [f"{name}: {_view(meta)}" for name, meta in study.meta.items()],
+        "Views": [f"{name}: {_view(meta, study.present[name].sum())}" for name, meta in study.meta.items()],
         "Phenotypes": [_some(columns, 60)] if columns else [],
         "Left out": [f"{len(subjects):,} {reason}: {_some(list(subjects), 5)}" for reason, subjects in left_out],
         "Notes": study.notes,
@@ -47,11 +48,12 @@ def _some(items: list[str], limit: int) -> str:
     return ", ".join(items[:limit]) + (f" and {len(items) - limit:,} more" if len(items) > limit else "")
 
 
-def _view(meta: ViewMeta) -> str:
+def _view(meta: ViewMeta, subjects: int) -> str:
     parts = [f"{meta.width:,} {_NOUNS[meta.kind]}"]
     if meta.kind == "image" and meta.geometry:
         space = ", MNI space" if meta.geometry.get("mni") else ""
         parts[0] += f" on a {' x '.join(map(str, meta.geometry['shape']))} grid{space}"
+    parts.append(f"{subjects:,} subjects have it")
     parts += [f"{count:,} dropped ({reason})" for reason, count in meta.dropped.items()]
     if meta.geometry.get("handedness_known") is False:
         files = "Analyze files" if meta.geometry["format"] == "analyze" else "the files"

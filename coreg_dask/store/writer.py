@@ -18,10 +18,10 @@ from coreg_dask.store.checked import create_array, open_group, write_array, writ
 from coreg_dask.store.files import names_in, remove_folder
 from coreg_dask.store.fingerprint import Fingerprint
 from coreg_dask.store.meta import ViewMeta
-from coreg_dask.store.source import features_per_block
+from coreg_dask.store.source import features_per_block, reblocked
 
 MANIFEST = "coreg_dask_study"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def require_vacant(address: str) -> None:
@@ -52,47 +52,44 @@ class StudyWriter:
 
     def __init__(self, views: zarr.Group, subjects: pd.Index) -> None:
         self._group = views
-        self._subjects = subjects
         self.fingerprint = Fingerprint(subjects)
         self.views: list[str] = []
 
-    def add_view(self, name: str, meta: ViewMeta, dtype: np.dtype, blocks: Iterable[np.ndarray]) -> None:
-        """Store a view, given as consecutive blocks of shape (features, subjects) and of any length."""
-        subjects = len(self._subjects)
-        step = features_per_block(subjects, meta.width)
-        group = self._group.create_group(name)
+    def add_view(
+        self,
+        name: str,
+        meta: ViewMeta,
+        dtype: np.dtype,
+        blocks: Iterable[np.ndarray],
+        subjects: pd.Index,
+        families: np.ndarray | None,
+    ) -> None:
+        """Store a view of these subjects, given as consecutive blocks of shape (features, subjects), of any length."""
+        step = features_per_block(len(subjects), meta.width)
+        group = self._group.create_group(name, attributes={"families": families is not None})
         meta.write(group)
         write_array(group, "feature", meta.features.index.to_numpy(), ["feature"])
-        write_array(group, "sample", self._subjects.to_numpy(), ["sample"])
+        write_array(group, "sample", subjects.to_numpy(), ["sample"])
+        if families is not None:
+            write_array(group, "family", families, ["sample"])
         values = create_array(
             group,
             "values",
-            shape=(meta.width, subjects),
+            shape=(meta.width, len(subjects)),
             dtype=dtype,
-            chunks=(step, subjects),
+            chunks=(step, len(subjects)),
             dimensions=("feature", "sample"),
             attributes={"_FillValue": MISSING_CALL} if dtype == np.int8 else None,
         )
-        self.fingerprint.add_view(name, meta, dtype)
-        chunks = _rechunked(blocks, np.empty((step, subjects), dtype))
-        for start, chunk in zip(range(0, meta.width, step), chunks, strict=True):
+        self.fingerprint.add_view(name, meta, dtype, subjects)
+        written = 0
+        for start, chunk in reblocked((block.astype(dtype, copy=False) for block in blocks), step):
             values[start : start + len(chunk)] = chunk
             self.fingerprint.add_block(chunk)
+            written += len(chunk)
+        if written != meta.width:
+            raise StoreError(f"View {name!r} names {meta.width:,} features, and has values for {written:,}.")
         self.views.append(name)
-
-
-def _rechunked(blocks: Iterable[np.ndarray], chunk: np.ndarray) -> Iterator[np.ndarray]:
-    """Pour blocks into one buffer, and yield it each time it is full."""
-    filled = 0
-    for block in blocks:
-        while len(block):
-            count = min(len(block), len(chunk) - filled)
-            chunk[filled : filled + count], block = block[:count], block[count:]
-            filled = (filled + count) % len(chunk)
-            if not filled:
-                yield chunk
-    if filled:
-        yield chunk[:filled]
 
 
 @contextmanager

@@ -29,7 +29,9 @@ def test_everyone_is_matched_by_id_or_accounted_for(data):
         lambda some: st.permutations([*some, "z"])
     )
     people, first, second = data.draw(ids), data.draw(ids), data.draw(ids)
-    match = match_subjects(Subjects("", people), {"a": Subjects("", first), "b": Subjects("", second)}, "exact")
+    match = match_subjects(
+        Subjects("", people), {"a": Subjects("", first), "b": Subjects("", second)}, "exact", complete=True
+    )
     assert match.ids == [subject for subject in people if subject in first and subject in second]
     assert [second[row] for row in match.view_rows["b"]] == match.ids
     assert sorted([*match.ids, *match.reasons]) == sorted({*people, *first, *second})

@@ -129,9 +129,9 @@ def test_a_failed_save_leaves_nothing(stored, tmp_path, remote):
 def test_a_later_format_is_refused(stored, tmp_path):
     root = tmp_path / "study [1].zarr/zarr.json"
     content = json.loads(root.read_text())
-    content["attributes"]["coreg_dask_study"]["version"] = 2
+    content["attributes"]["coreg_dask_study"]["version"] = 3
     root.write_text(json.dumps(content))
-    with pytest.raises(StoreError, match="format 2"):
+    with pytest.raises(StoreError, match="format 3"):
         open_study(stored.address)
 
 
