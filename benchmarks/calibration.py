@@ -1,28 +1,28 @@
-"""Calibration of the error bound, the permutation tests and the regions, and MT-CoReg's power beside the lasso's.
+"""Calibration of the error bound, the permutation tests and the regions.
 
-    python benchmarks/calibration.py
+    python -m benchmarks.calibration
 
 prints the tables of docs/calibration.md, which describes the method. Data set i has seed i.
 """
 
 import argparse
 import tempfile
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from distributed import Client
 from scipy.stats import binomtest
 from sklearn.cluster import KMeans
 
 import coreg_dask as cd
+from benchmarks.harness import markdown, one_thread_client
 
 MAX_FALSE, LEVEL, PERMUTATIONS = 1, 0.05, 19
 CONFOUNDED = {"confounding": 1.0, "family_size": 2}
 NULL = {"subjects": 100, "voxels": 600, "snps": 600, "signal": 0.0, "shared": False, **CONFOUNDED}
-PLANTED = {"subjects": 362, "voxels": 10_000, "snps": 4_000, **CONFOUNDED}
 DESIGN = {"outcome": "score", "covariates": ["age", "site", "ancestry"], "groups": "family", "progress": False}
 PARCELLATIONS = 2, 4, 8, 16, 64
 BANDS = 0, 0.1, 0.5, 0.8, 0.95, 1.0
@@ -62,7 +62,8 @@ def null_records(seed: int, atlases: list[Path], *, controls: bool) -> Iterator[
     yield "tests", {"test": "outcome (MT-CoReg)", "rejects": rejects(cd.MTCoReg(), **tuned)}
     yield "tests", {"test": "views (sparse CCA)", "rejects": rejects(cd.SparseCCA(lam=0.12, tol=0.01), **design)}
     if controls:
-        unadjusted = rejects(cd.MTCoReg(), **tuned | {"covariates": ["age", "site"], "groups": None})
+        ignoring = {"covariates": ["age", "site"], "groups": None, "genotype_pcs": 0, "kinship": "none"}
+        unadjusted = rejects(cd.MTCoReg(), **tuned | ignoring)
         yield "tests", {"test": "control: outcome, ancestry and families ignored", "rejects": unadjusted}
         bootstrap = cd.stability(model, study, **design)
         rules["bootstrap, threshold 0.9"] = [bootstrap.regions(each) for each in sets]
@@ -73,32 +74,13 @@ def null_records(seed: int, atlases: list[Path], *, controls: bool) -> Iterator[
             yield "regions", {"rule": rule, "chance": row.chance, "frequency": row.frequency, "selected": row.selected}
 
 
-def power_records(seed: int, *, shared: bool, sizes: Record = PLANTED, **grid: Any) -> Iterator[tuple[str, Record]]:
-    """Each model is tuned as a run tunes it, and then held to the same bound on the same half-samples."""
-    simulation = cd.simulate(**sizes, seed=seed, shared=shared)
-    study, design = simulation.study(), DESIGN | {"seed": seed}
-    for name, model in {"lasso": cd.MTCoReg(gamma=0), "MT-CoReg": cd.MTCoReg()}.items():
-        best = cd.cross_validate(model, study, folds=3, **grid, **design).best_model
-        record = {"views": "share a signal" if shared else "share nothing", "model": name, "gamma": best.gamma}
-        for view, names in cd.stability(best, study, scheme="pairs", **design).selected(max_false=MAX_FALSE).items():
-            places = study.meta[view].features.index.get_indexer(names)
-            source = simulation.source[view][places]
-            record["exact"] = record.get("exact", 0) + np.isin(places, simulation.planted[view]).sum()
-            record |= {f"true {view}": np.sum(source >= 0), f"false {view}": np.sum(source < 0)}
-            record["sources"] = record.get("sources", 0) + len(set(source) - {-1})
-        yield "power", record | {"true": record["true voxels"] + record["true snps"]}
-
-
-def measure(nulls: int, controls: int, shared: int, unshared: int, **power: Any) -> dict[str, pd.DataFrame]:
-    """Every record, by table. The active Dask client does the work, and `power` can shrink the power study."""
+def measure(nulls: int, controls: int) -> dict[str, pd.DataFrame]:
+    """Every record, by table. The active Dask client does the work."""
     records: list[tuple[str, Record]] = []
     with tempfile.TemporaryDirectory() as folder:
         atlases = write_atlases(Path(folder))
         for seed in range(nulls):
             records += null_records(seed, atlases, controls=seed < controls)
-    for case, count in {True: shared, False: unshared}.items():
-        for seed in range(count):
-            records += power_records(seed, shared=case, **power)
     names = dict.fromkeys(name for name, _ in records)
     return {name: pd.DataFrame([record for table, record in records if table == name]) for name in names}
 
@@ -135,45 +117,15 @@ def region_rows(records: pd.DataFrame) -> Iterator[Record]:
         }
 
 
-def power_rows(records: pd.DataFrame) -> Iterator[Record]:
-    for (views, model), part in records.groupby(["views", "model"], sort=False):
-        lasso = records[(records["views"] == views) & (records["model"] == "lasso")]["true"].mean()
-        yield {
-            "The views": views,
-            "Model": model,
-            "Data sets": len(part),
-            "Mean gamma": f"{part['gamma'].mean():.2f}",
-            "True voxels": mean(part["true voxels"]),
-            "True SNPs": mean(part["true snps"]),
-            "Times the lasso's": f"{part['true'].mean() / lasso:.2f}" if lasso else "",
-            "Sources found": mean(part["sources"]),
-            "Planted features": mean(part["exact"]),
-            "False voxels": mean(part["false voxels"]),
-            "False SNPs": mean(part["false snps"]),
-        }
-
-
-def markdown(records: dict[str, pd.DataFrame]) -> str:
-    makers = {"false": false_rows, "tests": rejection_rows, "regions": region_rows, "power": power_rows}
-    tables = []
-    for name in filter(records.__contains__, makers):
-        rows = list(makers[name](records[name]))
-        lines = [list(rows[0]), ["---"] * len(rows[0]), *(row.values() for row in rows)]
-        tables.append("\n".join(f"| {' | '.join(map(str, cells))} |" for cells in lines))
-    return "\n\n".join(tables)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--nulls", type=int, default=200, help="null data sets")
     parser.add_argument("--controls", type=int, default=40, help="those of them that also get the controls")
-    parser.add_argument("--shared", type=int, default=8, help="data sets whose views share a signal")
-    parser.add_argument("--unshared", type=int, default=4, help="data sets with a separate signal in each view")
-    addresses = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
-    arguments = vars(parser.parse_args())
-    # Fits this small spend their time in Python, where more threads would only wait for each other.
-    with Client(processes=False, n_workers=1, threads_per_worker=1, **addresses):
-        print(markdown(measure(**arguments)))
+    warnings.simplefilter("ignore")
+    with one_thread_client():
+        records = measure(**vars(parser.parse_args()))
+    for name, rows in {"false": false_rows, "tests": rejection_rows, "regions": region_rows}.items():
+        print(markdown(rows(records[name])), end="\n\n")
 
 
 if __name__ == "__main__":

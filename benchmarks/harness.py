@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import dask
 import numpy as np
 import pandas as pd
 from bed_reader import open_bed
@@ -21,6 +22,8 @@ SEEDS = 101, 102, 103
 """None of these was used to set the solver's constants."""
 LAM, LASSO_LAM = 0.106, 0.12
 COVARIATES = [f"covariate_{k}" for k in range(20)]
+PLAIN = {"genotype_pcs": 0, "kinship": "none", "keep_outliers": True}
+"""The peers look at neither ancestry nor outliers."""
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"], "1")
 SHAPES = {
     "tiny": (40, 120, 40),
@@ -132,7 +135,13 @@ def cluster(workers=1, memory_limit="auto"):
 
 def refits(model, study, client, *, resamples=100, **options):
     """The seconds for each resample on a warm client, and the result. The fit to all subjects is thrown in."""
-    options = {"outcome": "y" if model.model.predicts else None, "client": client, "progress": False, **options}
+    options = {
+        "outcome": "y" if model.model.predicts else None,
+        "client": client,
+        "progress": False,
+        **PLAIN,
+        **options,
+    }
     cd.stability(model, study, **options | {"resamples": 1})
     seconds, stable = timed(lambda: cd.stability(model, study, resamples=resamples, **options))
     assert stable.converged.all()
@@ -145,3 +154,17 @@ def per_refit(*arguments, **options):
 
 def span(seconds):
     return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
+
+
+def one_thread_client():
+    """Small fits spend their time in Python, where more threads would only wait for each other."""
+    addresses = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    with dask.config.set({"distributed.worker.profile.enabled": False}):  # It can deadlock Python 3.11.
+        return Client(processes=False, n_workers=1, threads_per_worker=1, **addresses)
+
+
+def markdown(rows):
+    """A table from dicts with the same keys."""
+    rows = list(rows)
+    lines = [list(rows[0]), ["---"] * len(rows[0]), *([row.get(name, "") for name in rows[0]] for row in rows)]
+    return "\n".join(f"| {' | '.join(map(str, cells))} |" for cells in lines)

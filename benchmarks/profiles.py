@@ -8,12 +8,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import coreg_dask as cd
-from benchmarks.harness import COVARIATES, LAM, LASSO_LAM, matrices, one_core, timed
+from benchmarks.harness import COVARIATES, LAM, LASSO_LAM, PLAIN, matrices, one_core, timed
 from coreg_dask.analysis.options import prepare
+from coreg_dask.analysis.pipeline import begin
 from coreg_dask.resampling.jobs import Workspace, batches, join
 from coreg_dask.solvers import alternating, products, scan, turns
 from coreg_dask.solvers.columns import Columns
-from coreg_dask.steps.setup import Context
 from coreg_dask.steps.stability import refit
 from coreg_dask.steps.tuning import Grid, tune
 
@@ -63,15 +63,13 @@ def profile(call):
 def on_the_spot(study, model, step, outcome="y", **options):
     """A call that takes a step of an analysis in this thread, in the batches that a cluster would get."""
     workspace = Workspace([Columns.of(matrix) for matrix in matrices(study)])
-    setup, model = prepare(study, {"model": model, "outcome": outcome, **options})
+    choices, _ = prepare(study, {"model": model, "outcome": outcome, **PLAIN, **options})
 
     def execute(name, job, design):
         return join(job.run(workspace, design, items) for items in batches(job))
 
-    context, point = (
-        Context(setup, model, setup.cohort.design, lambda *data: execute),
-        Grid.of(model, setup.settings).only_point,
-    )
+    context = begin(choices, study, study.phenotypes(), lambda *data: execute)
+    point = Grid.of(choices.model, choices.settings).only_point
     return lambda: tune(context) if step == "tuning" else refit(context, point)
 
 

@@ -1,3 +1,4 @@
+from .analysis.calls import associate as associate
 from .analysis.calls import cross_validate as cross_validate
 from .analysis.calls import ld_blocks as ld_blocks
 from .analysis.calls import nested_cross_validate as nested_cross_validate
@@ -25,6 +26,9 @@ from .report.figures.brain import plot_brain as plot_brain
 from .report.figures.correlations import plot_correlations as plot_correlations
 from .report.figures.features import plot_features as plot_features
 from .report.figures.features import plot_path as plot_path
+from .report.figures.loci import plot_manhattan as plot_manhattan
+from .report.figures.loci import plot_qq as plot_qq
+from .report.figures.loci import plot_z_map as plot_z_map
 from .report.figures.scores import plot_permutations as plot_permutations
 from .report.figures.scores import plot_tuning as plot_tuning
 from .report.figures.tracks import plot_genome as plot_genome
@@ -42,6 +46,7 @@ from .simulation import Simulation as Simulation
 from .simulation import simulate as simulate
 from .solvers.batch import Solution as Solution
 from .steps.correlations import Correlations as Correlations
+from .steps.loci import Association as Association
 from .steps.nested import Nested as Nested
 from .steps.path import StabilityPath as StabilityPath
 from .steps.permutations import PermutationTest as PermutationTest

@@ -8,13 +8,15 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
 from math import inf
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Literal
 
 from coreg_dask.errors import InputError
 
 THRESHOLD = 0.9
 """The frequency from which a feature is stable, unless the user sets a rule."""
+MOST_FDR = 0.25
+"""Loci are listed far enough down for any false discovery rate up to this."""
 
 
 def _option(default: Any, help: str, **about: Any) -> Any:
@@ -34,11 +36,23 @@ class Settings:
     positive: str | None = _option(None, "The level of the outcome to set against the rest.", metavar="LEVEL")
     covariates: Sequence[str] = _option((), "Phenotypes to remove inside every fit.")
     categorical: Sequence[str] = _option((), "Covariates whose numbers are codes.")
-    genotype_pcs: int = _option(
-        0, "Add K principal components of the genotypes as covariates.", limits=(0, 100), metavar="K"
+    linear: Sequence[str] = _option((), "Covariates of a few whole numbers that are to be a trend, not categories.")
+    missing: dict[str, list[str]] | None = _option(None, "A phenotype's codes for missing.", metavar="COL=CODE,...")
+    real: dict[str, list[str]] | None = _option(
+        None, "A phenotype's values that look like such codes, and are real.", metavar="COL=VALUE,..."
+    )
+    genotype_pcs: int | None = _option(
+        None,
+        "The ancestry components to add as covariates. [default: those that stand out]",
+        limits=(0, 100),
+        metavar="K",
+    )
+    kinship: str | None = _option(
+        None, "A KING or GCTA file of kinship, or none. [default: from the genotypes]", metavar="FILE"
     )
     groups: str | None = _option(None, "Families, which stay together in folds, draws and permutations.", metavar="COL")
     views: Sequence[str] = _option((), "The views to use. [default: all]")
+    keep_outliers: bool = _option(False, "Use subjects whose view is on another scale than everyone else's.")
 
     model: str = _option("mtcoreg", "mtcoreg, coreg, lasso, scca (sparse CCA) or rcca (ridge CCA).", metavar="NAME")
     loss: str = _option(
@@ -60,6 +74,10 @@ class Settings:
     )
     seed: int = _option(0, "One seed gives the same files on any cluster.", limits=(0, 2**63 - 1))
 
+    fdr: float = _option(0.05, "The false discovery rate at which loci are called found.", metavar="Q", resumable=True)
+    null_draws: int = _option(
+        999, "The permutations behind the loci's error rates; 0 skips the loci.", limits=(0, 100_000), resumable=True
+    )
     resamples: int = _option(100, "The refits. Raising it extends a run.", limits=(1, 100_000), resumable=True)
     threshold: float | None = _option(
         None, f"The frequency from which a feature is stable; a new run takes {THRESHOLD}.", resumable=True
@@ -105,6 +123,8 @@ def check_option(name: str, value: Any) -> None:
         check_count(name, value, *option.metadata["limits"])
     if (choices := option.metadata.get("choices")) and value not in choices:
         raise InputError(f"`{name}` must be one of {', '.join(choices)}; got {value!r}.")
+    if name == "fdr" and not (isinstance(value, Real) and 0 < float(value) <= MOST_FDR):
+        raise InputError(f"`fdr` is a rate above 0 and up to {MOST_FDR}, such as 0.05; got {value!r}.")
     if option.type is bool and value not in (True, False):
         raise InputError(f"`{name}` must be True or False; got {value!r}.")
 

@@ -20,13 +20,17 @@ from coreg_dask.errors import AnalysisWarning, InputError
 from coreg_dask.models.base import Model, Point
 from coreg_dask.readers.region_sets import RegionSet
 from coreg_dask.settings import Settings, check_count
+from coreg_dask.steps.association import associate_views
 from coreg_dask.steps.ld_blocks import find_blocks
+from coreg_dask.steps.loci import Association
 from coreg_dask.steps.nested import Nested, nest
 from coreg_dask.steps.path import StabilityPath, around, trace_path
-from coreg_dask.steps.permutations import PermutationTest, check_exchangeable, permute
+from coreg_dask.steps.permutations import PermutationTest, permute
+from coreg_dask.steps.population import exclusions
 from coreg_dask.steps.setup import Context, find_view
 from coreg_dask.steps.stability import Stability, refit
 from coreg_dask.steps.tuning import Grid, Tuning, tune
+from coreg_dask.store.addresses import Address
 from coreg_dask.store.study import Study
 
 if TYPE_CHECKING:
@@ -34,9 +38,62 @@ if TYPE_CHECKING:
 
     AnyModel = str | Model | MultiView
 
+Codes = Mapping[str, str | float | Sequence[str | float]]
 Penalty = float | tuple[float, ...]
 Penalties = Penalty | Sequence[Penalty] | np.ndarray
-_Record = TypeVar("_Record", bound=Tuning | Nested | Stability | StabilityPath | PermutationTest)
+_Record = TypeVar("_Record", bound=Association | Tuning | Nested | Stability | StabilityPath | PermutationTest)
+
+
+def associate(
+    study: Study,
+    *,
+    outcome: str,
+    fdr: float = Settings.fdr,
+    null_draws: int = Settings.null_draws,
+    positive: str | float | None = Settings.positive,
+    covariates: str | Sequence[str] = Settings.covariates,
+    categorical: str | Sequence[str] = Settings.categorical,
+    linear: str | Sequence[str] = Settings.linear,
+    missing: Codes | None = None,
+    real: Codes | None = None,
+    genotype_pcs: int | None = Settings.genotype_pcs,
+    kinship: Address | None = None,
+    groups: str | None = Settings.groups,
+    views: str | Sequence[str] = Settings.views,
+    keep_outliers: bool = Settings.keep_outliers,
+    seed: int = Settings.seed,
+    client: Cluster | None = None,
+    progress: bool = True,
+) -> Association:
+    """Test every feature against the outcome, and find loci at a false discovery rate.
+
+    Each view is tested on everyone who has it, together with what the other views say of the outcome. Ancestry and
+    relatives are allowed for.
+
+    Parameters
+    ----------
+    study : Study
+        The views and phenotypes.
+    outcome : str
+        The phenotype to test against: a measurement, or two classes.
+    fdr : float
+        The false discovery rate at which loci are called found, in each view.
+    null_draws : int
+        The permutations from which the error rates are estimated.
+    positive, covariates, categorical, linear, missing, real, genotype_pcs, kinship, groups, views, keep_outliers
+        Who and what is analysed. `run` describes each.
+    seed, client, progress
+        As for `run`.
+
+    Returns
+    -------
+    Association
+    """
+    options = settings_among(locals())
+    check_count("null_draws", null_draws, 1, 100_000)
+    if outcome is None:
+        raise InputError("Loci are found for an outcome. Name one with `outcome`.")
+    return _take(associate_views, study, options, client, progress, every_view=False)
 
 
 def cross_validate(
@@ -50,9 +107,14 @@ def cross_validate(
     positive: str | float | None = Settings.positive,
     covariates: str | Sequence[str] = Settings.covariates,
     categorical: str | Sequence[str] = Settings.categorical,
-    genotype_pcs: int = Settings.genotype_pcs,
+    linear: str | Sequence[str] = Settings.linear,
+    missing: Codes | None = None,
+    real: Codes | None = None,
+    genotype_pcs: int | None = Settings.genotype_pcs,
+    kinship: Address | None = None,
     groups: str | None = Settings.groups,
     views: str | Sequence[str] = Settings.views,
+    keep_outliers: bool = Settings.keep_outliers,
     seed: int = Settings.seed,
     client: Cluster | None = None,
     progress: bool = True,
@@ -72,8 +134,10 @@ def cross_validate(
         The folds of cross-validation.
     outcome : str, optional
         The phenotype to predict. CCA needs none.
-    positive, covariates, categorical, genotype_pcs, groups, views, seed, client, progress
-        Who and what is analysed, and where. `run` describes each.
+    positive, covariates, categorical, linear, missing, real, genotype_pcs, kinship, groups, views, keep_outliers
+        Who and what is analysed. `run` describes each.
+    seed, client, progress
+        As for `run`.
 
     Returns
     -------
@@ -93,9 +157,14 @@ def nested_cross_validate(
     positive: str | float | None = Settings.positive,
     covariates: str | Sequence[str] = Settings.covariates,
     categorical: str | Sequence[str] = Settings.categorical,
-    genotype_pcs: int = Settings.genotype_pcs,
+    linear: str | Sequence[str] = Settings.linear,
+    missing: Codes | None = None,
+    real: Codes | None = None,
+    genotype_pcs: int | None = Settings.genotype_pcs,
+    kinship: Address | None = None,
     groups: str | None = Settings.groups,
     views: str | Sequence[str] = Settings.views,
+    keep_outliers: bool = Settings.keep_outliers,
     seed: int = Settings.seed,
     client: Cluster | None = None,
     progress: bool = True,
@@ -117,8 +186,10 @@ def nested_cross_validate(
         The folds of cross-validation.
     outcome : str, optional
         The phenotype to predict. CCA needs none.
-    positive, covariates, categorical, genotype_pcs, groups, views, seed, client, progress
-        Who and what is analysed, and where. `run` describes each.
+    positive, covariates, categorical, linear, missing, real, genotype_pcs, kinship, groups, views, keep_outliers
+        Who and what is analysed. `run` describes each.
+    seed, client, progress
+        As for `run`.
 
     Returns
     -------
@@ -139,9 +210,14 @@ def stability(
     positive: str | float | None = Settings.positive,
     covariates: str | Sequence[str] = Settings.covariates,
     categorical: str | Sequence[str] = Settings.categorical,
-    genotype_pcs: int = Settings.genotype_pcs,
+    linear: str | Sequence[str] = Settings.linear,
+    missing: Codes | None = None,
+    real: Codes | None = None,
+    genotype_pcs: int | None = Settings.genotype_pcs,
+    kinship: Address | None = None,
     groups: str | None = Settings.groups,
     views: str | Sequence[str] = Settings.views,
+    keep_outliers: bool = Settings.keep_outliers,
     seed: int = Settings.seed,
     client: Cluster | None = None,
     progress: bool = True,
@@ -164,8 +240,10 @@ def stability(
         Draw subjects with replacement, or in complementary halves, which a bound on false selections needs.
     outcome : str, optional
         The phenotype to predict. CCA needs none.
-    positive, covariates, categorical, genotype_pcs, groups, views, seed, client, progress
-        Who and what is analysed, and where. `run` describes each.
+    positive, covariates, categorical, linear, missing, real, genotype_pcs, kinship, groups, views, keep_outliers
+        Who and what is analysed. `run` describes each.
+    seed, client, progress
+        As for `run`.
 
     Returns
     -------
@@ -186,9 +264,14 @@ def stability_path(
     positive: str | float | None = Settings.positive,
     covariates: str | Sequence[str] = Settings.covariates,
     categorical: str | Sequence[str] = Settings.categorical,
-    genotype_pcs: int = Settings.genotype_pcs,
+    linear: str | Sequence[str] = Settings.linear,
+    missing: Codes | None = None,
+    real: Codes | None = None,
+    genotype_pcs: int | None = Settings.genotype_pcs,
+    kinship: Address | None = None,
     groups: str | None = Settings.groups,
     views: str | Sequence[str] = Settings.views,
+    keep_outliers: bool = Settings.keep_outliers,
     seed: int = Settings.seed,
     client: Cluster | None = None,
     progress: bool = True,
@@ -211,8 +294,10 @@ def stability_path(
         Draw subjects with replacement, or in complementary halves, which a bound on false selections needs.
     outcome : str, optional
         The phenotype to predict. CCA needs none.
-    positive, covariates, categorical, genotype_pcs, groups, views, seed, client, progress
-        Who and what is analysed, and where. `run` describes each.
+    positive, covariates, categorical, linear, missing, real, genotype_pcs, kinship, groups, views, keep_outliers
+        Who and what is analysed. `run` describes each.
+    seed, client, progress
+        As for `run`.
 
     Returns
     -------
@@ -242,9 +327,14 @@ def permutation_test(
     positive: str | float | None = Settings.positive,
     covariates: str | Sequence[str] = Settings.covariates,
     categorical: str | Sequence[str] = Settings.categorical,
-    genotype_pcs: int = Settings.genotype_pcs,
+    linear: str | Sequence[str] = Settings.linear,
+    missing: Codes | None = None,
+    real: Codes | None = None,
+    genotype_pcs: int | None = Settings.genotype_pcs,
+    kinship: Address | None = None,
     groups: str | None = Settings.groups,
     views: str | Sequence[str] = Settings.views,
+    keep_outliers: bool = Settings.keep_outliers,
     seed: int = Settings.seed,
     client: Cluster | None = None,
     progress: bool = True,
@@ -268,8 +358,10 @@ def permutation_test(
         The folds of cross-validation.
     outcome : str, optional
         The phenotype to predict. CCA needs none.
-    positive, covariates, categorical, genotype_pcs, groups, views, seed, client, progress
-        Who and what is analysed, and where. `run` describes each.
+    positive, covariates, categorical, linear, missing, real, genotype_pcs, kinship, groups, views, keep_outliers
+        Who and what is analysed. `run` describes each.
+    seed, client, progress
+        As for `run`.
 
     Returns
     -------
@@ -286,7 +378,7 @@ def ld_blocks(study: Study, view: str, *, client: Cluster | None = None) -> Regi
     Parameters
     ----------
     study : Study
-        The study. All its subjects are used.
+        The study. All its subjects who have the view are used.
     view : str
         The name of a view of genotypes.
     client : Client, cluster or str, optional
@@ -298,7 +390,7 @@ def ld_blocks(study: Study, view: str, *, client: Cluster | None = None) -> Regi
     """
     if study.meta[view := find_view(study.meta, view)].kind != "genotypes":
         raise InputError(f"LD blocks are for genotypes, and view {view!r} is of kind {study.meta[view].kind}.")
-    cohort = Cohort.of(study.phenotypes(), Settings())
+    cohort = Cohort.of(study.phenotypes(), Settings(), exclusions(study.present, Settings(views=[view]), True))
     with _execution(study, cohort.keep, [view], client, False) as execution:
         return find_blocks(execution([view], cohort.keep), cohort.design, view, study.meta[view].features)
 
@@ -317,14 +409,13 @@ def _take(
     progress: bool,
     *,
     tune: bool = True,
+    every_view: bool = True,
 ) -> _Record:
     """Take one step, and warn of all that a run would."""
-    setup, model = prepare(study, options, tune=tune)
-    if setup.settings.permutations:
-        check_exchangeable(Grid.of(model, setup.settings), setup.cohort)
-    with _execution(study, setup.cohort.keep, setup.settings.views, client, progress) as execution:
-        record = step(begin(setup, model, execution)[0])
-    for text in (*setup.warnings(), *record.warnings):
+    choices, cohort = prepare(study, options, tune=tune, every_view=every_view)
+    with _execution(study, cohort.keep, choices.settings.views, client, progress) as execution:
+        record = step(begin(choices, study, study.phenotypes(), execution, every_view=every_view))
+    for text in (*record.setup.warnings(), *record.warnings):
         warnings.warn(text, AnalysisWarning, stacklevel=3)
     return record
 

@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from coreg_dask.analysis.options import with_rule
 from coreg_dask.design.cohort import Cohort
 from coreg_dask.errors import InputError
 from coreg_dask.models.base import ModelDescription
@@ -16,6 +15,8 @@ from coreg_dask.resampling.rules import Bound, SelectionRule, choose_rule
 from coreg_dask.settings import Settings
 from coreg_dask.steps.ancestry import Ancestry
 from coreg_dask.steps.correlations import Correlations
+from coreg_dask.steps.links import Links
+from coreg_dask.steps.loci import Association
 from coreg_dask.steps.nested import Nested
 from coreg_dask.steps.path import StabilityPath
 from coreg_dask.steps.permutations import PermutationTest
@@ -36,6 +37,8 @@ class Findings:
     versions: dict[str, str]
     left_out: pd.DataFrame
     ancestry: Ancestry | None
+    association: Association | None
+    links: Links | None
     tuning: Tuning
     stability: Stability
     lasso: Stability | None
@@ -81,17 +84,33 @@ class Findings:
 
     @property
     def warnings(self) -> list[str]:
-        steps = self.tuning, self.stability, self.lasso, self.path, self.nested, self.permutation_test
+        steps = self.association, self.tuning, self.stability, self.lasso, self.path, self.nested, self.permutation_test
         return [*self.setup.warnings(), *(text for step in steps if step for text in step.warnings)]
 
     def at(
-        self, threshold: float | None = None, *, max_false: float | None = None, rule: SelectionRule | None = None
+        self,
+        threshold: float | None = None,
+        *,
+        max_false: float | None = None,
+        rule: SelectionRule | None = None,
+        fdr: float | None = None,
     ) -> Self:
-        """Return the same fits, read by another rule. The options are those of `run`, and nothing is written."""
-        stable = Selection.of(
-            self.stability, choose_rule(self.settings.scheme, threshold, max_false, rule), self.region_sets
-        )
-        return replace(self, setup=with_rule(self.setup, threshold, max_false), stable=stable)
+        """Return the same fits, read by another rule or rate. The options are those of `run`. Nothing is written."""
+        settings, stable, association = self.settings, self.stable, self.association
+        if (threshold, max_false, rule) != (None, None, None) or fdr is None:
+            settings = replace(settings, threshold=threshold, max_false=max_false)
+            stable = Selection.of(
+                self.stability, choose_rule(settings.scheme, threshold, max_false, rule), self.region_sets
+            )
+        if fdr is not None:
+            if association is None:
+                raise InputError("This run has no loci for `fdr` to apply to. They take an `outcome` and `null_draws`.")
+            settings, association = replace(settings, fdr=fdr), association.at(fdr)
+        return replace(self, setup=replace(self.setup, settings=settings), stable=stable, association=association)
+
+    def with_regions(self, added: list[RegionSet]) -> Self:
+        stable = self.stable.with_regions(added)
+        return replace(self, stable=stable, association=self.association and with_selection(self.association, stable))
 
     def is_stable(self, view: str) -> np.ndarray:
         """Say of each feature, in the view's order, whether it reaches the threshold."""
@@ -134,3 +153,9 @@ class Findings:
                 cells = np.ndenumerate(table.to_numpy())
                 rows += [(name, first, table.index[i], second, table.columns[j], value) for (i, j), value in cells]
         return pd.DataFrame(rows, columns=["model", "view_1", "feature_1", "view_2", "feature_2", "correlation"])
+
+
+def with_selection(association: Association, selection: Selection) -> Association:
+    """Give a run's loci their frequencies and the names of their regions."""
+    chosen = {view: selection.stability.chosen(view) for view in association.views}
+    return replace(association, selections=chosen, region_sets=selection.region_sets)

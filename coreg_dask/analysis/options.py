@@ -1,20 +1,25 @@
 """Turns options as users give them into checked settings, before any work starts."""
 
+import os
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from coreg_dask.design.cohort import Cohort
+from coreg_dask.association.kinship import RelatedPairs
+from coreg_dask.design.cohort import Cohort, phenotype
+from coreg_dask.design.kinship_files import read_kinship
 from coreg_dask.errors import InputError
 from coreg_dask.models import MODELS
 from coreg_dask.models.base import Model
 from coreg_dask.settings import OPTIONS, Settings, check_option, marked
-from coreg_dask.steps.ancestry import ancestry_view
-from coreg_dask.steps.setup import Setup, find_view
+from coreg_dask.steps.ancestry import genotype_view
+from coreg_dask.steps.population import exclusions
+from coreg_dask.steps.setup import find_view
 from coreg_dask.steps.tuning import Grid
 from coreg_dask.store.meta import ViewMeta
 from coreg_dask.store.study import Study
@@ -27,40 +32,80 @@ def settings_among(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if name in OPTIONS and value is not None}
 
 
-def prepare(study: Study, options: Mapping[str, Any], *, tune: bool = True) -> tuple[Setup, Model]:
-    """Check a call's settings against the study. Unless it is to `tune`, an unset gamma or lam takes one value."""
+@dataclass(frozen=True, eq=False)
+class Choices:
+    """A call's checked options."""
+
+    settings: Settings
+    model: Model
+    pairs: RelatedPairs | None
+    """From the kinship file, if one was given."""
+
+    def metas(self, study: Study) -> dict[str, ViewMeta]:
+        """Of the analysed views, and of the one that ancestry comes from."""
+        return {view: study.meta[view] for view in (*self.settings.views, genotype_view(study.meta)) if view}
+
+
+def prepare(
+    study: Study, options: Mapping[str, Any], *, tune: bool = True, every_view: bool = True
+) -> tuple[Choices, Cohort]:
+    """Check a call's settings against the study. Unless it is to `tune`, an unset gamma or lam takes one value.
+
+    The cohort is what the phenotypes alone give, which is enough to find mistakes by.
+    """
     if not isinstance(study, Study):
         raise InputError(f"Expected a Study, from `open_study` or `Study.from_arrays`; got {type(study).__name__}.")
-    options = dict(options)
+    options, samples = dict(options), study.phenotypes()
     estimator = options.pop("model", Settings.model)
     model = _model(estimator).with_options(
         **{name: options.pop(name) for name in marked("of_model") if name in options}
     )
     for name, value in options.items():
         check_option(name, value)
-    options |= {name: _name(name, options[name]) for name in ("outcome", "groups") if name in options}
-    options |= {name: _names(name, options.get(name, ())) for name in ("covariates", "categorical", "views")}
-    views, has_outcome = _views(study, options["views"]), "outcome" in options
-    cohort = Cohort.of(study.phenotypes(), Settings(**options))
+    options |= _columns(samples, options)
+    views = options["views"] = _views(study, _names("views", options.get("views", ())))
+    cohort = Cohort.of(samples, Settings(**options), exclusions(study.present, Settings(**options), every_view))
+    pairs = None
+    if (file := options.get("kinship")) is not None:
+        if not isinstance(file, str | os.PathLike):
+            raise InputError(f'`kinship` takes the path of a KING or GCTA file, or "none"; got {file!r}.')
+        options["kinship"] = "none" if str(file).lower() == "none" else Path(file).name
+        pairs = None if options["kinship"] == "none" else read_kinship(Path(file), samples.index)
     options |= {
-        "views": views,
-        "outcome": cohort.outcome and cohort.outcome.name,
         "positive": cohort.outcome and cohort.outcome.positive,
-        "covariates": [each.name for each in cohort.covariates],
-        "categorical": [each.name for each in cohort.covariates if each.levels is not None],
-        "groups": cohort.groups,
-        "gamma": _gammas(model, options.get("gamma", _own(estimator, "gamma")), len(views), has_outcome, tune),
+        "categorical": [
+            name
+            for name in options["covariates"]
+            if name in options["categorical"] or (samples[name].dtype.kind != "f" and name not in options["linear"])
+        ],
+        "gamma": _gammas(model, options.get("gamma", _own(estimator, "gamma")), len(views), "outcome" in options, tune),
         "lam": _lams(model, options.get("lam"), _own(estimator, "lam"), len(views), tune),
     }
     settings = Settings(**Settings(model=model.name, **model.options, **options).as_dict())
     _check(settings, model, cohort, study.meta)
-    return make_setup(settings, model, cohort, study.meta), model
+    return Choices(settings, model, pairs), cohort
 
 
-def make_setup(settings: Settings, model: Model, cohort: Cohort, metas: Mapping[str, ViewMeta]) -> Setup:
-    description = model.describe(Grid.of(model, settings).gammas, len(settings.views), settings.outcome is not None)
-    needed = {view: metas[view] for view in (*settings.views, ancestry_view(settings, metas)) if view}
-    return Setup(settings, description, cohort, needed)
+def _columns(samples: pd.DataFrame, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that name phenotypes, spelled as the study spells them."""
+    found: dict[str, Any] = {
+        name: phenotype(samples, _name(name, options[name])) for name in ("outcome", "groups") if name in options
+    }
+    for name in ("covariates", "categorical", "linear"):
+        found[name] = [phenotype(samples, each) for each in _names(name, options.get(name, ()))]
+    if both := set(found["categorical"]) & set(found["linear"]):
+        raise InputError(f"{min(both)!r} is named in both `categorical` and `linear`.")
+    found["covariates"] = list(dict.fromkeys(found["covariates"] + found["categorical"] + found["linear"]))
+    for name in {"missing", "real"} & options.keys():
+        if not isinstance(options[name], Mapping):
+            raise InputError(f"`{name}` takes values for each phenotype, as in `{name}={{'score': ['999']}}`.")
+        values = {phenotype(samples, column): map(str, _grid(name, each)) for column, each in options[name].items()}
+        if unused := values.keys() - set(Settings(**found).columns):
+            raise InputError(
+                f"`{name}` names {min(unused)!r}, which is neither the outcome, a covariate nor the groups."
+            )
+        found[name] = {column: sorted(set(each)) for column, each in values.items()} or None
+    return found
 
 
 def _check(settings: Settings, model: Model, cohort: Cohort, metas: Mapping[str, ViewMeta]) -> None:
@@ -152,7 +197,3 @@ def untuned(options: Mapping[str, Any]) -> dict[str, Any]:
 def searched(model: Any) -> dict[str, Any]:
     """The grids that a `best_model` was chosen from. Any other model has none."""
     return model.searched() if hasattr(model, "searched") and not isinstance(model, type) else {}
-
-
-def with_rule(setup: Setup, threshold: float | None, max_false: float | None) -> Setup:
-    return replace(setup, settings=replace(setup.settings, threshold=threshold, max_false=max_false))

@@ -32,21 +32,33 @@ def demo(output: str) -> None:
 
     The same command again resumes.
     """
+    import numpy as np
+    from scipy.stats import false_discovery_control
+
     import coreg_dask as cd
 
     folder = _claim(output)
     click.echo(f"Simulating {_SUBJECTS} subjects with {_VOXELS:,} voxels and {_SNPS:,} SNPs.")
-    truth = cd.simulate(_SUBJECTS, _VOXELS, _SNPS, seed=_SEED, planted=(5, 3), loading=0.6, heritability=0.8)
+    truth = cd.simulate(
+        _SUBJECTS, _VOXELS, _SNPS, seed=_SEED, planted=(8, 8), signal=0.6, loading=0.5, heritability=0.6
+    )
     study, results = _study(truth, folder), folder / "results"
     result = cd.run(study, results, outcome="score", covariates=["age", "site"])
     say(f"\n{result}\n\nAgainst what was planted:")
+    assert result.association
     for view, noun in {"voxels": "blobs", "snps": "loci"}.items():
-        stable = truth.source[view][result.is_stable(view)]
-        found, false = len(set(stable[stable >= 0])), int((stable < 0).sum())
-        click.echo(
-            f"  {view}: {found} of {len(truth.planted[view])} planted {noun} hold a stable feature; "
-            f"stable features elsewhere: {false}."
-        )
+        tests, source = result.association.views[view], truth.source[view]
+        findings = {
+            "the loci": tests.lead[: result.association.found(view)],
+            "a t-test of each feature at the same rate": np.flatnonzero(
+                false_discovery_control(np.nan_to_num(tests.p, nan=1)) <= result.settings.fdr
+            ),
+            "the stable features": result.stable.positions(view),
+        }
+        click.echo(f"  Of {len(truth.planted[view])} {noun} in {view}:")
+        for name, features in findings.items():
+            found, false = len(set(source[features]) - {-1}), np.count_nonzero(source[features] < 0)
+            click.echo(f"    {found} found by {name}, with {false} false")
     again = ["coreg-dask", "run", str(folder / "study.zarr"), "-o", str(results), "--outcome", "score"]
     click.echo(f"\nThe same analysis as a command:\n  {shlex.join(again)} --covariates age,site")
     click.echo(f"\nOpen the report: {results / 'report.html'}")

@@ -14,6 +14,7 @@ import click
 from coreg_dask.settings import OPTIONS
 
 _TEXT = r"""(?:'[^'\\\n]*'|"[^"\\\n]*")"""
+_LIST = rf"\[{_TEXT}(?:, {_TEXT})*\]"
 
 
 def names(ctx: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[str]:
@@ -84,7 +85,7 @@ def option(*names: str, **attributes: Any) -> Callable[..., Any]:
     return click.option(*names, cls=_Once if single else click.Option, **attributes)
 
 
-def setting(name: str) -> Callable[..., Any]:
+def setting(name: str, **overrides: Any) -> Callable[..., Any]:
     """The option for one of the declared settings."""
     declared = OPTIONS[name]
     about, default = declared.metadata, declared.default
@@ -95,11 +96,27 @@ def setting(name: str) -> Callable[..., Any]:
         attributes |= {"metavar": "A,B", "multiple": True, "callback": names}
     elif name in ("gamma", "lam"):
         attributes["callback"] = grid
+    elif name in ("missing", "real"):
+        attributes |= {"multiple": True, "default": (), "callback": _values_per_column}
     elif "choices" in about:
         attributes["type"] = click.Choice(about["choices"], case_sensitive=False)
     elif default is None:
         attributes["type"] = get_args(declared.type)[0]
-    return option(_flag(name), help=re.sub(r"`(\w+)`", lambda named: _flag(named[1]), about["help"]), **attributes)
+    return option(
+        _flag(name), help=re.sub(r"`(\w+)`", lambda named: _flag(named[1]), about["help"]), **attributes | overrides
+    )
+
+
+def _values_per_column(
+    ctx: click.Context, option: click.Parameter, values: tuple[str, ...]
+) -> dict[str, list[str]] | None:
+    found: dict[str, list[str]] = {}
+    for value in values:
+        column, _, listed = value.rpartition("=")
+        if not column or not listed:
+            raise click.BadParameter(f"name the phenotype, as in {option.opts[0]} score={listed or 999}", param=option)
+        found.setdefault(column, []).extend(listed.split(","))
+    return found or None
 
 
 def _flag(name: str) -> str:
@@ -119,11 +136,13 @@ def in_shell_terms(text: object) -> str:
             return f"coreg-dask {command}" if (command := name.replace("_", "-")) in commands else named[0]
         if value is None or value is True:
             return flags[name]
+        if isinstance(value, dict):
+            value = [f"{column}={','.join(values)}" for column, values in value.items()]
         return " ".join(
             shlex.join([flags[name], str(each)]) for each in (value if isinstance(value, list) else [value])
         )
 
-    return re.sub(rf"`([a-z_]+)(?:=(True|\d+(?:\.\d+)?|{_TEXT}|\[{_TEXT}(?:, {_TEXT})*\]))?`", respell, str(text))
+    return re.sub(rf"`([a-z_]+)(?:=(True|\d+(?:\.\d+)?|{_TEXT}|{_LIST}|\{{{_TEXT}: {_LIST}\}}))?`", respell, str(text))
 
 
 def say(text: object) -> None:

@@ -12,7 +12,6 @@ import click
 from coreg_dask.cli.options import in_shell_terms, many_per_view, one_per_view, option, say, setting, together
 from coreg_dask.settings import OPTIONS
 
-rule_options = together(setting("threshold"), setting("max_false"))
 region_options = together(
     option(
         "--regions",
@@ -58,7 +57,7 @@ def _stoppable() -> Iterator[None]:
 @option("--detach", is_flag=True, help="Return at once, and let the run go on.")
 @option("--quiet", "-q", is_flag=True, help="Show no progress.")
 def run(detach: bool, quiet: bool, **arguments: Any) -> None:
-    """Tune a model on STUDY, refit it on resamples, and write tables, maps and a report.
+    """Find loci in STUDY, tune a model, refit it on resamples, and write tables, maps and a report.
 
     The same command again resumes.
     """
@@ -100,7 +99,8 @@ def cancel(folder: str) -> None:
 @click.argument("run", metavar="DIR")
 @click.argument("study")
 @option("--output", "-o", metavar="FILE", required=True, help="The table to write.")
-@option("--allow-missing", is_flag=True, help="Give features that STUDY lacks their training means.")
+@option("--allow-missing", is_flag=True, help="Go on even if STUDY lacks features that carry much of the fit.")
+@option("--trust-scale", is_flag=True, help="Go on even if a view seems to be on another scale than in the run.")
 @option("--overwrite", is_flag=True, help="Replace FILE if it exists.")
 def predict(output: str, overwrite: bool, **arguments: Any) -> None:
     """Apply the fit of the run in DIR to the subjects of STUDY."""

@@ -9,7 +9,7 @@ from typing import Any
 import psutil
 from distributed import Worker, get_worker
 from distributed.system import MEMORY_LIMIT
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 import coreg_dask
 from coreg_dask.cluster import view_cache
@@ -53,7 +53,7 @@ def work(
         except view_cache.NotHeld:
             return worker.address
         budget = max(_LEAST_BUDGET, 0.6 * (allowance.memory - view_cache.resident()) / worker.state.nthreads)
-        return job.run(Workspace(views, budget, check_cancelled, allowance.storage), design, items)
+        return job.run(Workspace(views, budget, check_cancelled, allowance.storage).given(design), design, items)
 
 
 def is_leaving(worker: Worker) -> bool:
@@ -68,10 +68,19 @@ _controller = cache(ThreadpoolController)
 @contextmanager
 def _one_blas_thread() -> Iterator[None]:
     """The limit is the whole process's, which may be the user's own, so the last task to end gives it back."""
-    with _limiting:
+    with _setting_limits():
         _limits.append(_controller().limit(limits=1, user_api="blas"))
     try:
         yield
     finally:
-        with _limiting:
+        with _setting_limits():
             _limits.pop().restore_original_limits()
+
+
+@contextmanager
+def _setting_limits() -> Iterator[None]:
+    """threadpoolctl ignores every thread but the one that last set a limit, until that one lets go."""
+    with _limiting:
+        OpenBLASController.clear_controlling_thread(force=True)
+        yield
+        OpenBLASController.clear_controlling_thread()

@@ -16,7 +16,9 @@ _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(rf"\d+[-/.]\d+[-/.]\d+|\d{{4}}-\d\d$|\d+[-/. ]*{_MONTH}[-/., ]*\d|{_MONTH}[-/. ]+\d", re.IGNORECASE)
 _UNAFFECTED = {"cn", "con", "control", "controls", "ctl", "ctrl", "hc", "healthy", "low", "nc", "normal", "td"}
 _UNAFFECTED |= {"unaffected", "wild type", "wildtype", "wt", *MISSING_AMONG_NUMBERS}
-_UNKNOWN = {"?", "missing", "not available", "unknown"}
+_FEW_CODES, _SUBJECTS_PER_CODE = 25, 6
+_REACH = -1, 2  # An unseen code far from the others must not be extrapolated to.
+_NAMES_CODES = re.compile(r"site|cent(er|re)|scanner|batch|plate|array", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,18 @@ class Covariate:
 
     name: str
     levels: list[str] | None = None
+    ordered: bool = False
+    """The levels are whole numbers that may be codes or a measurement. Indicators are right for both."""
 
     @classmethod
-    def of(cls, column: pd.Series, categorical: bool) -> "Covariate":
+    def of(cls, column: pd.Series, categorical: bool, linear: bool = False) -> "Covariate":
         name = str(column.name)
-        if column.dtype.kind == "f" and not categorical:
+        if linear:
+            numbers(column)
             return cls(name)
+        if column.dtype.kind == "f" and not categorical:
+            ordered = not _NAMES_CODES.search(name)
+            return cls(name, sorted(_levels(column), key=float), ordered) if _may_be_codes(column) else cls(name)
         levels = _levels(column)
         if not categorical:
             remedy = f"`categorical={name!r}`, or for an estimator pandas' category type"
@@ -50,9 +58,17 @@ class Covariate:
         return cls(name, levels)
 
     def encode(self, column: pd.Series) -> np.ndarray:
-        """(subjects, columns). A level that the coding lacks has no indicator, like one that a fold lacks."""
+        """(subjects, columns). A level that the coding lacks has no indicator, like one that a fold lacks.
+
+        A number between or beyond `ordered` levels lies on the line through its two nearest.
+        """
+        if self.ordered and self.levels:
+            known, values = np.array(self.levels, float), numbers(column)
+            below = np.clip(np.searchsorted(known, values) - 1, 0, len(known) - 2)
+            share = ((values - known[below]) / np.diff(known)[below]).clip(*_REACH)[:, None]
+            return (1 - share) * np.eye(len(known))[below] + share * np.eye(len(known))[below + 1]
         if self.levels is not None:
-            return (keys(column)[:, None] == np.array([*map(_key, self.levels)], object)).astype(float)
+            return (keys(column)[:, None] == np.array([*map(key, self.levels)], object)).astype(float)
         return numbers(column)[:, None]
 
 
@@ -85,7 +101,7 @@ class Outcome:
         return cls(name, chosen, [level for level in levels if level != chosen])
 
     def encode(self, column: pd.Series) -> np.ndarray:
-        return numbers(column) if self.positive is None else (keys(column) == _key(self.positive)).astype(float)
+        return numbers(column) if self.positive is None else (keys(column) == key(self.positive)).astype(float)
 
 
 def encode_covariates(covariates: Collection[Covariate], table: pd.DataFrame) -> np.ndarray:
@@ -99,31 +115,30 @@ def encode_new_subjects(
     for each in covariates:
         if each.levels is None:
             continue
-        known, levels = set(map(_key, each.levels)), _levels(table[each.name])
-        if unseen := [level for level in levels if _key(level) not in known]:
-            note(
-                f"The fit saw no {each.name} {some(unseen)}, only {some(each.levels)}. Those subjects get an average "
-                "of these levels' effects."
-            )
+        known, levels = set(map(key, each.levels)), _levels(table[each.name])
+        if unseen := [level for level in levels if key(level) not in known]:
+            effect = "the effects of the nearest of these" if each.ordered else "an average of these levels' effects"
+            note(f"The fit saw no {each.name} {some(unseen)}, only {some(each.levels)}. Those subjects get {effect}.")
     return encode_covariates(covariates, table)
 
 
 def keys(column: pd.Series) -> np.ndarray:
     """Values as text that is the same for every spelling of a level."""
-    return np.array([_key(label) for label in _labels(column)], object)
+    return np.array([key(label) for label in _labels(column)], object)
 
 
-def is_unknown(outcome: pd.Series, positive: object) -> np.ndarray:
-    """A subject whose diagnosis is "unknown" lacks one, and must not pass for a control."""
-    words = _UNKNOWN - {str(positive).strip().casefold()}
-    return np.array([isinstance(cell, str) and cell.casefold() in words for cell in outcome.tolist()])
+def _may_be_codes(column: pd.Series) -> bool:
+    """A few whole numbers, such as sites 1 to 4. A trend over such codes would leave the sites' differences in."""
+    distinct = np.unique(column)
+    most = MOST_LEVELS if _NAMES_CODES.search(str(column.name)) else _FEW_CODES
+    return 2 <= len(distinct) <= min(most, max(2, len(column) / _SUBJECTS_PER_CODE)) and not (distinct % 1).any()
 
 
 def _labels(column: pd.Series) -> list[str]:
-    return [_spell(value) for value in column.tolist()] if column.dtype.kind == "f" else column.tolist()
+    return [spell(value) for value in column.tolist()] if column.dtype.kind == "f" else column.tolist()
 
 
-def _key(label: str) -> str:
+def key(label: str) -> str:
     """Letter case does not count, except in genotypes such as AA, Aa and aa. Nor do the zeros of 01 and 1.0."""
     if whole := re.fullmatch(r"0*(\d+)(\.0*)?", label):
         return whole[1]
@@ -134,7 +149,7 @@ def _levels(column: pd.Series) -> list[str]:
     """Each level in its most common spelling."""
     spellings: dict[str, str] = {}
     for label, _ in Counter(sorted(_labels(column))).most_common():
-        spellings.setdefault(_key(label), label)
+        spellings.setdefault(key(label), label)
     return [spellings[key] for key in sorted(spellings)]
 
 
@@ -156,16 +171,6 @@ def refuse_stray_word(column: pd.Series, remedy: str = "") -> None:
         )
 
 
-def missing_code(values: np.ndarray) -> float | None:
-    """A number such as -9 or 999 that lies far from all the others, or is the only negative one."""
-    distinct = np.unique(values)
-    for code, rest in ((distinct[0], distinct[1:]), (distinct[-1], distinct[:-1])):
-        apart = len(rest) > 1 and (np.abs(rest - code).min() > np.ptp(rest) or code < 0 <= rest.min())
-        if apart and re.fullmatch(r"-?9+", _spell(float(code))):
-            return float(code)
-    return None
-
-
 def some(items: list[str], limit: int = 8) -> str:
     return ", ".join(items[:limit]) + (f" and {len(items) - limit:,} more" if len(items) > limit else "")
 
@@ -174,8 +179,8 @@ def _cell(column: pd.Series, row: int) -> str:
     return f"Column {column.name!r} holds {column.iloc[row]!r} for subject {column.index[row]!r}"
 
 
-def _spell(value: float) -> str:
-    return repr(value + 0.0).removesuffix(".0")
+def spell(value: float) -> str:
+    return repr(float(value) + 0.0).removesuffix(".0")
 
 
 def _refuse_spellings(name: str, levels: list[str], remedy: str) -> None:
@@ -194,9 +199,9 @@ def _affected(levels: list[str]) -> str:
 
 def _find_level(name: str, levels: list[str], wanted: object) -> str:
     text = str(wanted).strip()
-    spellings = [_key(text), {"true": "1", "false": "0"}.get(text.casefold()), text.upper(), text.lower()]
+    spellings = [key(text), {"true": "1", "false": "0"}.get(text.casefold()), text.upper(), text.lower()]
     if np.isfinite(number := pd.to_numeric(text, errors="coerce")):
-        spellings.append(_spell(float(number)))
-    if not (found := [level for spelling in spellings for level in levels if _key(level) == spelling]):
+        spellings.append(spell(float(number)))
+    if not (found := [level for spelling in spellings for level in levels if key(level) == spelling]):
         raise InputError(f"The outcome {name!r} has no level {text!r}. Its levels are {some(levels)}.")
     return found[0]

@@ -1,4 +1,4 @@
-"""Who takes part in an analysis, and with which outcome, covariates and family."""
+"""Who takes part in an analysis, and with which outcome, covariates, site and family."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -6,13 +6,15 @@ from typing import Annotated
 import numpy as np
 import pandas as pd
 
-from coreg_dask.design.coding import Covariate, Outcome, encode_covariates, is_unknown, keys, missing_code, numbers
+from coreg_dask.design.codes import is_declared, is_unknown, refuse_codes
+from coreg_dask.design.coding import Covariate, Outcome, encode_covariates, keys
 from coreg_dask.errors import InputError
 from coreg_dask.readers.tables import find_column
 from coreg_dask.resampling.design import Design
 from coreg_dask.settings import Settings
 
 _FEWEST = 4  # subjects beyond the covariates' count, and families
+_SMALL_SITE = 5  # subjects
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,52 +29,83 @@ class Cohort:
     covariates: list[Covariate]
     groups: str | None
     design: Design
-    missing_codes: dict[str, float]
-    """For a measured outcome or covariate, a value that was taken as a number and may stand for a missing one."""
+    warnings: list[str]
 
     @property
     def subjects(self) -> pd.Index:
         return pd.Index(self.everyone[self.keep], name="subject")
 
     @classmethod
-    def of(cls, samples: pd.DataFrame, settings: Settings) -> "Cohort":
-        """Drop the subjects who lack a value that is needed, and code the others' values."""
+    def of(cls, samples: pd.DataFrame, settings: Settings, excluded: pd.Series | None = None) -> "Cohort":
+        """Drop the subjects who lack a value that is needed, and code the others' values.
 
-        def find(name: str) -> str:
-            return find_column(samples, name, "the study's phenotypes")
-
-        outcome, groups = (None if name is None else find(name) for name in (settings.outcome, settings.groups))
-        declared, positive = [find(name) for name in settings.categorical], settings.positive
-        names = list(dict.fromkeys([*map(find, settings.covariates), *declared]))
-        if outcome in names:
+        The settings name columns as `samples` does. `excluded` gives a reason for each subject who cannot be used.
+        """
+        outcome, groups = settings.outcome, settings.groups
+        if outcome in settings.covariates:
             raise InputError(f"{outcome!r} is both the outcome and a covariate, which leaves nothing to predict.")
-        if positive is not None and not outcome:
+        if settings.positive is not None and not outcome:
             raise InputError("`positive` names a level of the outcome, and no `outcome` was given.")
-        gaps = samples[list(dict.fromkeys(name for name in (outcome, *names, groups) if name))].isna()
+        real = {name: list((settings.real or {}).get(name, ())) for name in settings.columns}
+        gaps = with_gaps(samples[settings.columns], settings).isna()
         if outcome:
-            gaps[outcome] |= is_unknown(samples[outcome], positive)
-        lacking = gaps.any(axis=1).to_numpy()
-        if len(table := samples[~lacking]) < _FEWEST:
-            counts = "".join(f"; {count:,} lack {name}" for name, count in gaps.sum().items() if count)
+            real[outcome] += [str(settings.positive)] * (settings.positive is not None)
+            gaps[outcome] |= is_unknown(samples[outcome], real[outcome])
+        reasons = pd.Series(
+            [f"lacks {', '.join(gaps.columns[row])}" if row.any() else "" for row in gaps.to_numpy(bool)], samples.index
+        )
+        if excluded is not None:
+            reasons = reasons.mask(reasons == "", excluded.reindex(samples.index, fill_value=""))
+        used = (reasons == "").to_numpy()
+        if len(table := samples[used]) < _FEWEST:
+            counts = "".join(
+                f"; {count:,} {why.replace('lacks', 'lack')}" for why, count in reasons[~used].value_counts().items()
+            )
             raise InputError(f"Only {len(table)} of {len(samples):,} subjects can be used{counts}. That is too few.")
-        reasons = [f"lacks {', '.join(gaps.columns[row])}" for row in gaps.to_numpy()[lacking]]
-        dropped = pd.DataFrame({"subject": samples.index[lacking], "reason": reasons}, dtype=str)
-        coded = Outcome.of(table[outcome], positive) if outcome else None
-        coding = [Covariate.of(table[name], name in declared) for name in names]
+        if outcome:
+            refuse_codes(table[outcome], real[outcome], outcome=True)
+        coded = Outcome.of(table[outcome], settings.positive) if outcome else None
+        coding = [
+            Covariate.of(table[name], name in settings.categorical, name in settings.linear)
+            for name in settings.covariates
+        ]
+        for each in coding:
+            if each.levels is None:
+                refuse_codes(table[each.name], real[each.name], outcome=False)
         design = Design(
             coded.encode(table[coded.name]) if coded else None,
             encode_covariates(coding, table),
             _families(table[groups]) if groups else np.arange(len(table)),
             binary=coded is not None and coded.positive is not None,
             seed=settings.seed,
+            sites=_sites(table, coding),
         )
-        _check(design, coded, settings.genotype_pcs)
-        measured = [coded.name] if coded and not design.binary else []
-        measured += [each.name for each in coding if each.levels is None]
-        codes = {name: code for name in measured if (code := missing_code(numbers(table[name])))}
-        return cls(
-            samples.index.to_numpy(object), np.flatnonzero(~lacking), dropped, coded, coding, groups, design, codes
-        )
+        _check(design, coded, settings.genotype_pcs or 0)
+        dropped = pd.DataFrame({"subject": samples.index[~used], "reason": reasons[~used].to_numpy()}, dtype=str)
+        return cls(samples.index.to_numpy(object), np.flatnonzero(used), dropped, coded, coding, groups, design, [])
+
+
+def phenotype(samples: pd.DataFrame, name: str) -> str:
+    """The name of a column, however it is capitalised."""
+    return find_column(samples, name, "the study's phenotypes")
+
+
+def with_gaps(samples: pd.DataFrame, settings: Settings) -> pd.DataFrame:
+    """Blank the values that the settings declare missing."""
+    codes = {name: values for name, values in (settings.missing or {}).items() if name in samples}
+    return samples.assign(
+        **{name: samples[name].mask(is_declared(samples[name], each)) for name, each in codes.items()}
+    )
+
+
+def _sites(table: pd.DataFrame, coding: list[Covariate]) -> np.ndarray:
+    """Cross the categorical covariates, those with most levels first, as far as few subjects end up in tiny cells."""
+    sites = np.zeros(len(table), int)
+    for each in sorted((each for each in coding if each.levels), key=lambda each: -len(each.levels or ())):
+        crossed = pd.factorize(sites * len(table) + pd.factorize(keys(table[each.name]))[0])[0]
+        if not sites.any() or np.mean(np.bincount(crossed)[crossed] < _SMALL_SITE) <= 0.1:
+            sites = crossed
+    return sites
 
 
 def _families(column: pd.Series) -> np.ndarray:

@@ -81,9 +81,11 @@ class MultiView(TransformerMixin, BaseEstimator):
         weights = inputs.row_weights(sample_weight, len(matrices[0]))
         gamma = model.check_gamma(given["gamma"], len(matrices), outcome is not None)
         point = Point(gamma, model.check_lam(given["lam"], len(matrices)))
+        self._view_weights = inputs.view_weights(getattr(self, "view_weights", None), len(matrices))
         self._coding = [Covariate.of(table[name], name in declared) for name in table]
         rows = Rows(weights, encode_covariates(self._coding, table))
         views = [_columns(m, matrix) for m, matrix in enumerate(matrices)]
+        views = [view.given(rows.spanned()) if view.gaps.any() else view for view in views]
         (solution,) = solve(views, [Problem(model.solver(point, outcome is not None), rows, outcome)])
         self._predictor = Predictor.of(views, rows, outcome, solution)
         self.theta_ = [_squeezed(self._dense(m, solution, theta).T) for m, theta in enumerate(solution.theta)]
@@ -143,7 +145,8 @@ class MultiView(TransformerMixin, BaseEstimator):
         if sorted(table) != sorted(names):
             raise InputError(f"The model was fitted with the covariates {names}, and got {list(table)}.")
         readers = [lambda features, matrix=matrix: with_nan(matrix[:, features].T) for matrix in matrices]
-        return self._predictor(readers, encode_new_subjects(self._coding, table, warnings.warn))
+        baseline, parts, scores = self._predictor(readers, encode_new_subjects(self._coding, table, warnings.warn))
+        return baseline + self._view_weights @ parts, scores
 
     def _shaped(self, X: Views, scores: np.ndarray) -> Any:
         parts = [part.T for part in self._predictor.agreeing(scores)]

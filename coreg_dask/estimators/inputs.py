@@ -92,3 +92,10 @@ def row_weights(sample_weight: ArrayLike | None, subjects: int) -> np.ndarray:
     if weights.shape != (subjects,) or weights.min() < 0 or not weights.any():
         raise InputError("sample_weight needs one weight for each subject, none negative and not all zero.")
     return weights
+
+
+def view_weights(given: Any, views: int) -> np.ndarray:
+    weights = np.full(views, 1 / views) if given is None else check_array(given, ensure_2d=False, dtype=float)
+    if weights.shape != (views,) or weights.min() < 0:
+        raise InputError(f"`view_weights` needs one weight for each of the {views} views, and none negative.")
+    return weights

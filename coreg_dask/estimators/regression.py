@@ -38,7 +38,7 @@ class _Regression(MultiView):
     def fit(self, X: Views, y: Any = None, covariates: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to a list of (subjects, features) views, or to one matrix that `widths` divides.
 
-        NaN in a view takes its feature's mean. `covariates` is an array or a DataFrame, whose text and categorical
+        NaN in a view counts for nothing. `covariates` is an array or a DataFrame, whose text and categorical
         columns are categories. A subject with `sample_weight` k counts k times.
         """
         check_row_order(X, y=y, covariates=covariates, sample_weight=sample_weight)
@@ -83,13 +83,13 @@ class _Regression(MultiView):
         return self._shaped(X, self._apply(X, covariates)[1])
 
     def predict(self, X: Views, covariates: Any = None) -> np.ndarray:
-        """Return the mean of the views' predictions on the outcome's scale, or under the logistic loss the class."""
+        """Return the views' weighted predictions on the outcome's scale, or under the logistic loss the class."""
         prediction = self._prediction(X, covariates)
         return self.classes_[(prediction > 0).astype(int)] if _is_logistic(self) else prediction
 
     @available_if(_is_logistic)
     def decision_function(self, X: Views, covariates: Any = None) -> np.ndarray:
-        """Return the log-odds of `classes_[1]`, averaged over the views."""
+        """Return the log-odds of `classes_[1]`, weighted over the views."""
         return self._prediction(X, covariates)
 
     @available_if(_is_logistic)
@@ -127,6 +127,8 @@ class MTCoReg(_Regression):
         The most sweeps over the views.
     widths : sequence of int, optional
         How to divide one matrix into views. One of them may be -1, for the rest.
+    view_weights : sequence of float, optional
+        How much each view's prediction counts. None gives their mean. A `best_model` has the weights from tuning.
 
     Attributes
     ----------
@@ -152,9 +154,10 @@ class MTCoReg(_Regression):
         tol: float = Settings.tol,
         max_iter: int = Settings.max_iter,
         widths: Sequence[int] | None = None,
+        view_weights: Sequence[float] | None = None,
     ) -> None:
         self.gamma, self.lam, self.loss, self.init = gamma, lam, loss, init
-        self.tol, self.max_iter, self.widths = tol, max_iter, widths
+        self.tol, self.max_iter, self.widths, self.view_weights = tol, max_iter, widths, view_weights
 
 
 class CoReg(_Regression):
@@ -178,6 +181,8 @@ class CoReg(_Regression):
         The most sweeps over the views.
     widths : sequence of int, optional
         How to divide one matrix into views. One of them may be -1, for the rest.
+    view_weights : sequence of float, optional
+        How much each view's prediction counts. None gives their mean. A `best_model` has the weights from tuning.
 
     Attributes
     ----------
@@ -201,5 +206,7 @@ class CoReg(_Regression):
         tol: float = Settings.tol,
         max_iter: int = Settings.max_iter,
         widths: Sequence[int] | None = None,
+        view_weights: Sequence[float] | None = None,
     ) -> None:
-        self.gamma, self.lam, self.tol, self.max_iter, self.widths = gamma, lam, tol, max_iter, widths
+        self.gamma, self.lam, self.tol, self.max_iter = gamma, lam, tol, max_iter
+        self.widths, self.view_weights = widths, view_weights

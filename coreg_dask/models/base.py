@@ -110,7 +110,7 @@ class Model(ABC):
         if target is None:  # The fit will start from ridge CCA, whose score then stands in for the outcome.
             (start,) = workspace.solve([Problem(RidgeCanonical((1.0,) * len(views), 1), rows, None)])
             score = LinearScore.of(views[0], rows, start.features[0], start.theta[0])
-            target = score(views[0].values, design.covariates)[0]
+            target = score(views[0].reader(), design.covariates)[0]
         (best,) = workspace.solve([Problem(Marginal((1,) * len(views)), rows, target)])
         correlation, spread = np.abs(np.concatenate(best.alpha)).max(initial=0) or 1.0, rows.outcome(target)[1]
         tops = {gamma: correlation * self.lambda_max(gamma, len(views), spread) for gamma in gammas}

@@ -1,10 +1,11 @@
-"""The command, and the Python call, that give a run again."""
+"""The command, and the Python call, that give a run again. Files go by their bare names."""
 
 import shlex
 from typing import Any
 
 from coreg_dask.analysis.findings import Findings
 from coreg_dask.models import MODELS
+from coreg_dask.report.words import file_name
 from coreg_dask.resampling.rules import FalseSelectionBound, FixedThreshold
 from coreg_dask.settings import Settings
 
@@ -36,7 +37,7 @@ def call(result: Findings) -> str:
 
 def _study(result: Findings) -> str:
     """A study that was in memory, or was edited there, has to be saved first."""
-    return _UNSAVED if result.study["edited"] else result.study["address"] or _UNSAVED
+    return _UNSAVED if result.study["edited"] else file_name(result.study["address"] or _UNSAVED)
 
 
 def _own_objects(result: Findings) -> dict[str, str]:
@@ -54,9 +55,9 @@ def _options(result: Findings) -> dict[str, Any]:
         options["lam"] = [lam[0] if len(set(lam)) == 1 else tuple(lam) for lam in settings.lam]
     for regions in result.region_sets:
         if file := regions.origin.get("file"):
-            options.setdefault("regions", {}).setdefault(regions.view, []).append(file)
+            options.setdefault("regions", {}).setdefault(regions.view, []).append(file_name(file))
         if labels := regions.origin.get("labels"):
-            options.setdefault("region_labels", {})[regions.view] = labels
+            options.setdefault("region_labels", {})[regions.view] = file_name(labels)
         if window := regions.origin.get("window"):
             options["gene_window"] = window
     return options
@@ -66,6 +67,8 @@ def _texts(name: str, value: Any) -> list[str]:
     """An option's value on the command line, for each time that the option is given."""
     if name == "regions":
         return [f"{view}={file}" for view, files in value.items() for file in files]
+    if name in ("missing", "real"):
+        return [f"{column}={','.join(values)}" for column, values in value.items()]
     if name == "region_labels":
         return [f"{view}={file}" for view, file in value.items()]
     items = value if isinstance(value, list) else [value]

@@ -7,13 +7,15 @@ from itertools import combinations, islice
 from matplotlib.figure import Figure
 
 from coreg_dask.analysis.findings import Findings
-from coreg_dask.report.conclusions import feature_noun, features_of
 from coreg_dask.report.figures.brain import plot_brain
 from coreg_dask.report.figures.canvas import as_svg
 from coreg_dask.report.figures.correlations import plot_correlations
 from coreg_dask.report.figures.features import plot_features, plot_path
+from coreg_dask.report.figures.loci import draw_links, plot_manhattan, plot_qq, plot_z_map
 from coreg_dask.report.figures.scores import plot_permutations, plot_tuning
+from coreg_dask.report.figures.subjects import draw_held_out
 from coreg_dask.report.figures.tracks import plot_genome, plot_surface
+from coreg_dask.report.words import feature_noun, features_of
 
 _MOST_PAIRS, _MOST_COMPONENTS = 6, 3
 
@@ -24,14 +26,70 @@ class PageFigure:
     svg: bytes
     title: str
     caption: str
+    wide: bool
+    """On a narrow screen it scrolls, since it would be unreadable if it shrank."""
 
     @classmethod
     def of(cls, name: str, figure: Figure, title: str, *sentences: object) -> "PageFigure":
         """Sentences that are false are left out."""
-        return cls(f"figures/{name}.svg", as_svg(figure), title, " ".join(str(each) for each in sentences if each))
+        caption = " ".join(str(each) for each in sentences if each)
+        return cls(f"figures/{name}.svg", as_svg(figure), title, caption, figure.get_figwidth() > 6)
+
+
+def loci_figures(result: Findings, view: str) -> Iterator[PageFigure]:
+    meta, features = result.metas[view], features_of(result, view)
+    if meta.kind == "image" and meta.geometry:
+        yield PageFigure.of(
+            f"z_{view}",
+            plot_z_map(result, view),
+            f"The z of the {features}.",
+            "Axial slices through the highest loci. Red voxels rise with the outcome, and blue ones fall.",
+            "The loci that were found are outlined.",
+        )
+    else:
+        yield PageFigure.of(
+            f"manhattan_{view}",
+            plot_manhattan(result, view),
+            f"The evidence for each of the {features}.",
+            "The highest loci that were found are named by their peaks.",
+        )
+    yield PageFigure.of(
+        f"qq_{view}",
+        plot_qq(result, view),
+        f"The p-values of the {features}.",
+        "With nothing to find they would follow the line. An inflation factor well above 1 means widespread effects",
+        "or confounding. The band is for independent features, and correlated ones leave it more often.",
+    )
+
+
+def link_figures(result: Findings) -> Iterator[PageFigure]:
+    if result.links and result.association:
+        for (first, second), links in islice(
+            result.links.table(result.association).groupby(["view_1", "view_2"]), _MOST_PAIRS
+        ):
+            if len(links) > 1:
+                title = f"The loci of {first} against those of {second}."
+                yield PageFigure.of(
+                    f"links_{first}.{second}",
+                    draw_links(links),
+                    title,
+                    "Each cell is the correlation of two peaks, with any covariates removed.",
+                )
 
 
 def score_figures(result: Findings) -> Iterator[PageFigure]:
+    yield PageFigure.of(
+        "subjects",
+        draw_held_out(result),
+        "Subjects, as seen by fits that they had no part in.",
+        result.tuning.predicts
+        and (
+            "The ROC curve pools the folds."
+            if result.cohort.design.binary
+            else "Each dot is a subject, and a perfect prediction lies on the line."
+        ),
+        len(result.metas) > 1 and "Where two views agree, their scores rise together.",
+    )
     if len(result.tuning.points) > 1:
         yield PageFigure.of(
             "tuning",

@@ -10,10 +10,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
 from coreg_dask.analysis.findings import Findings
-from coreg_dask.report import gallery, tables
+from coreg_dask.report import gallery, loci_tables, subjects, tables
 from coreg_dask.report.command import call, command
-from coreg_dask.report.conclusions import Facts, cautions, counted, describe_view, feature_noun, listed
+from coreg_dask.report.conclusions import cautions, describe_view
 from coreg_dask.report.methods import methods
+from coreg_dask.report.words import Facts, counted, feature_noun, listed, percent
 
 
 def report_files(result: Findings, facts: Facts) -> Iterator[tuple[str, bytes]]:
@@ -21,7 +22,9 @@ def report_files(result: Findings, facts: Facts) -> Iterator[tuple[str, bytes]]:
     paragraph, references = methods(result)
     scores, correlations = list(gallery.score_figures(result)), list(gallery.correlation_figures(result))
     figures = {view: list(gallery.view_figures(result, view)) for view in result.metas}
-    for group in (scores, *figures.values(), correlations):
+    loci = {view: list(gallery.loci_figures(result, view)) for view in result.metas if result.association}
+    links = list(gallery.link_figures(result))
+    for group in (*loci.values(), links, scores, *figures.values(), correlations):
         yield from ((figure.file, figure.svg) for figure in group)
     warnings = list(cautions(result, facts))
     page = _template().render(
@@ -31,6 +34,12 @@ def report_files(result: Findings, facts: Facts) -> Iterator[tuple[str, bytes]]:
         tiles=list(_tiles(result, facts)),
         findings=[sentence for sentence in facts["conclusions"] if sentence not in warnings],
         cautions=warnings,
+        subject_table=subjects.table(result),
+        loci={
+            view: (loci_tables.describe(result, view), loci[view], loci_tables.of_view(result, view)) for view in loci
+        },
+        links=links,
+        link_tables=list(loci_tables.links(result)),
         scores=scores,
         score_tables=tables.score_tables(result, facts),
         views={
@@ -38,7 +47,7 @@ def report_files(result: Findings, facts: Facts) -> Iterator[tuple[str, bytes]]:
         },
         correlations=correlations,
         check_tables=tables.check_tables(result, facts),
-        notes=result.study["notes"] + [note for each in result.region_sets for note in each.origin.get("notes", ())],
+        notes=[note for each in result.region_sets for note in each.origin.get("notes", ())],
         methods=paragraph,
         references=references,
         command=command(result),
@@ -67,7 +76,7 @@ def _title(result: Findings) -> str:
     views, outcome = listed(result.metas), result.cohort.outcome
     if outcome is None or not result.model.predicts:
         return f"What {views} share"
-    return f"Predicting {outcome.name}{f' ({outcome.positive})' if outcome.others else ''} from {views}"
+    return f"{outcome.name}{f' ({outcome.positive})' if outcome.others else ''} in relation to {views}"
 
 
 def _tiles(result: Findings, facts: Facts) -> Iterator[tuple[str, str]]:
@@ -75,13 +84,17 @@ def _tiles(result: Findings, facts: Facts) -> Iterator[tuple[str, str]]:
     scores = facts["nested_scores"] or facts["tuning_scores"]
     source = "nested" if facts["nested_scores"] else "optimistic" if facts["chosen"]["tuned"] else "cross-validated"
     yield f"{facts['subjects']['used']:,}", "subjects"
-    if "rss" in scores:
-        yield f"{scores['rss']:.2f}", f"held-out error, where 1 is no gain ({source})"
+    for view in result.metas if result.association else ():
+        found = facts["views"][view]["loci"]["found"]
+        yield f"{found:,}", f"{'locus' if found == 1 else 'loci'} in {view}"
+    if "auc" in scores:
+        yield f"{scores['auc']:.2f}", f"held-out AUC ({source})"
+    elif "rss" in scores:
+        yield percent(max(1 - scores["rss"], 0)), f"of the variance explained ({source})"
     if "correlation" in scores:
         yield f"{scores['correlation']:.2f}", f"held-out correlation of the views ({source})"
     if test := facts["permutation_test"]:
         yield f"p = {test['p_value']:.2g}", f"from {counted(test['permutations'], 'permutation')}"
-    for view, each in facts["views"].items() if result.model.selects else ():
-        noun, regions = feature_noun(result.metas[view]), sum((each["stable_regions"] or {}).values())
-        label = f"stable {noun}{'s' * (each['stable'] != 1)}" + f" in {view}" * (view.lower() != f"{noun.lower()}s")
-        yield f"{each['stable']:,}", label + f", and {counted(regions, 'stable region')}" * bool(regions)
+    for view in result.verdict.earning(list(result.metas)) if result.model.selects and not result.association else ():
+        noun, count = feature_noun(result.metas[view]), facts["views"][view]["stable"]
+        yield f"{count:,}", f"stable {noun}{'s' * (count != 1)}" + f" in {view}" * (view.lower() != f"{noun.lower()}s")

@@ -1,4 +1,4 @@
-"""A run's facts, as `summary.json` holds them. Nothing here depends on the clock, the cluster or the output folder."""
+"""A run's facts, as `summary.json` holds them. They name no subject or folder, and depend on no clock or cluster."""
 
 from dataclasses import asdict
 from typing import Any
@@ -7,24 +7,30 @@ import numpy as np
 
 from coreg_dask.analysis.findings import Findings
 from coreg_dask.report.conclusions import conclude, headline
+from coreg_dask.report.words import file_name
 
 
 def summarise(result: Findings) -> dict[str, Any]:
-    settings, cohort, point, test = result.settings, result.cohort, result.stability.point, result.permutation_test
+    settings, cohort, point, test = result.settings, result.cohort, result.tuning.point, result.permutation_test
     facts = {
         "settings": settings.as_dict() | {"gamma": sorted(set(result.tuning.gamma.tolist()))},
-        "study": result.study,
+        "study": {
+            "name": result.study["address"] and file_name(result.study["address"]),
+            **{name: result.study[name] for name in ("fingerprint", "phenotypes", "edited")},
+        },
         "subjects": {
             "used": len(cohort.keep),
             "dropped": len(cohort.dropped),
-            "dropped_by_reason": cohort.dropped.groupby("reason")["subject"].agg(list).to_dict(),
+            "dropped_by_reason": cohort.dropped.groupby("reason").size().to_dict(),
             "left_out_of_study": len(result.left_out),
-            "groups": int(cohort.design.families.max()) + 1 if cohort.groups else None,
+            "groups": result.setup.relatedness.families,
             "positive": int(np.count_nonzero(np.asarray(cohort.design.outcome))) if cohort.design.binary else None,
         },
+        "relatedness": asdict(result.setup.relatedness),
         "chosen": {
             "gamma": point.gamma if result.model.predicts else None,
             "lam": point.penalty,
+            "lam_of_refits": result.stability.point.penalty,
             "tuned": len(result.tuning.points) > 1,
             "on_edge_of_grid": result.tuning.on_edge,
         },
@@ -55,6 +61,8 @@ def _view(result: Findings, view: str) -> dict[str, Any]:
     meta, regions, bounds = result.metas[view], result.regions(view), result.bounds
     return {
         "kind": meta.kind,
+        "loci": _loci(result, view),
+        "borne_out": view in result.verdict.earning(list(result.metas)),
         "features": meta.width,
         "constant": int(meta.width - result.stability.varying(view).sum()),
         "dropped_at_ingest": meta.dropped,
@@ -64,8 +72,24 @@ def _view(result: Findings, view: str) -> dict[str, Any]:
         "bound": bounds and asdict(bounds[view]),
         "stable": len(result.stable.positions(view)),
         "stable_regions": None if regions is None else regions.groupby("kind")["selected"].sum().to_dict(),
-        "regions_from": {each.kind: each.origin for each in result.region_sets if each.view == view and each.origin},
+        "regions_from": {
+            each.kind: _without_folders(each.origin) for each in result.region_sets if each.view == view and each.origin
+        },
     }
+
+
+def _without_folders(origin: dict[str, Any]) -> dict[str, Any]:
+    return origin | {name: file_name(origin[name]) for name in ("file", "labels") if origin.get(name)}
+
+
+def _loci(result: Findings, view: str) -> dict[str, Any] | None:
+    if not result.association:
+        return None
+    tests = result.association.views[view]
+    plain = {name: getattr(tests, name) for name in ("subjects", "lenders", "covariance", "sites_weighted")}
+    shares = {name: getattr(tests, name) for name in ("inflation", "score_share", "family_share", "kinship_share")}
+    rounded = {name: value and round(value, 3) for name, value in shares.items()}
+    return {"found": result.association.found(view), **plain, **rounded}
 
 
 def _convergence(result: Findings) -> dict[str, Any]:

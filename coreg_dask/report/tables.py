@@ -1,6 +1,6 @@
 """The report's tables, as text. The full ones are the run's TSV files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,30 +8,31 @@ import pandas as pd
 
 from coreg_dask.analysis.findings import Findings
 from coreg_dask.design.coding import some
-from coreg_dask.report.conclusions import (
+from coreg_dask.report.places import leading, region_names
+from coreg_dask.report.words import (
     REGION_NOUNS,
     STAGES,
     Facts,
     coordinates,
-    counted,
     feature_noun,
     features_of,
     with_error,
 )
-from coreg_dask.report.places import leading, region_names
 
-_FEWEST, _MOST, _MOST_SUBJECTS = 8, 25, 20
-_NONE = "\N{EN DASH}"
+_FEWEST, _MOST = 8, 25
+NONE = "\N{EN DASH}"
 
 
 @dataclass(frozen=True)
 class PageTable:
     title: str
     note: str
-    words: dict[str, Sequence[str]]
-    numbers: dict[str, Sequence[str]]
+    words: Mapping[str, Sequence[str]]
+    numbers: Mapping[str, Sequence[str]]
     """These columns follow the words, and align right."""
     stable: Sequence[bool] = ()
+    """Which rows pass, for a last column headed by `verdict`."""
+    verdict: str = "stable"
 
 
 def view_tables(result: Findings, view: str) -> Iterator[PageTable]:
@@ -56,11 +57,11 @@ def _features(result: Findings, view: str) -> PageTable:
         words["counted allele"] = features["allele"].tolist()
     for kind, names in region_names(result.stable, view, shown).items():
         if kind != "ld_block" or "position" in words:
-            words[REGION_NOUNS[kind]] = [some(each, 3) or _NONE for each in names]
-    numbers = {"frequency": _fixed(result.stability.shares(view)[shown], 2)} if sparse else {}
+            words[REGION_NOUNS[kind]] = [some(each, 3) or NONE for each in names]
+    numbers = {"frequency": fixed(result.stability.shares(view)[shown], 2)} if sparse else {}
     columns = [name for name in fit if name.partition("_")[0] in result.stability.coefficient_names][:4]
     decimals = max(3, 1 - int(np.floor(np.log10(fit[columns].abs().max(axis=None) or 1))))
-    numbers |= {name: _fixed(fit[name] + 0.0, decimals) for name in columns}
+    numbers |= {name: fixed(fit[name] + 0.0, decimals) for name in columns}
     more = len(result.stable.positions(view)) - len(shown)
     note = "Coefficients are of the fit to all subjects, on standardised data. "
     if len(result.stability.coefficient_names) == 2:
@@ -73,10 +74,12 @@ def _features(result: Findings, view: str) -> PageTable:
 
 
 def _regions(view: str, kind: str, table: pd.DataFrame) -> PageTable:
-    table = table.iloc[np.argsort(np.where(table["selected"], -1, table["chance"] - table["frequency"]), kind="stable")]
+    # A region that is hit far beyond chance is shown even if it is too large to be called stable.
+    beyond = (table["frequency"] - table["chance"]) / np.maximum(1 - table["chance"], 0.05)
+    table = table.iloc[np.argsort(np.where(table["selected"], -2, -beyond), kind="stable")]
     stable, top = table["selected"].sum(), table.head(np.clip(table["selected"].sum(), 5, _MOST))
-    numbers = {"size": _fixed(top["size"], 0), "chance": _fixed(top["chance"], 3)}
-    numbers |= {name: _fixed(top[name], 2) for name in ("needed", "frequency")}
+    numbers = {"size": fixed(top["size"], 0), "chance": fixed(top["chance"], 3)}
+    numbers |= {name: fixed(top[name], 2) for name in ("needed", "frequency")}
     note = (
         "A region's frequency is the share of resamples that selected any of its members. Chance is what its size "
         "alone would give, and so a large region needs more. "
@@ -101,7 +104,9 @@ def score_tables(result: Findings, facts: Facts) -> Iterator[PageTable]:
     note += " For scores that tuning has not flattered, add the option `nested`." * (
         facts["chosen"]["tuned"] and not result.nested
     )
-    yield PageTable("Held-out scores", note, {"from": list(rows)}, numbers)  # type: ignore[arg-type]
+    yield PageTable("Held-out scores", note, {"from": list(rows)}, numbers)
+    if len(result.metas) > 1:
+        yield from _verdict_tables(result, error)
     if result.nested and (table := result.nested.classification) is not None:
         accuracy = [with_error(row, "accuracy", 3) for row in table.to_dict("records")]
         share = float(np.mean(np.asarray(result.nested.classes)))
@@ -112,24 +117,50 @@ def score_tables(result: Findings, facts: Facts) -> Iterator[PageTable]:
             + ("" if result.cohort.design.binary else "The outcome is split at the training subjects' median. ")
             + f"Always naming the larger class has an accuracy of {max(share, 1 - share):.3f}.",
             {"views": table["views"].tolist(), "chosen by": table["selection"].tolist()},
-            {"features": _fixed(table["features"], 1), "accuracy": accuracy, "AUC": _fixed(table["auc"], 3)},
+            {"features": fixed(table["features"], 1), "accuracy": accuracy, "AUC": fixed(table["auc"], 3)},
         )
+
+
+def _verdict_tables(result: Findings, error: str) -> Iterator[PageTable]:
+    if (views := result.verdict.views) is not None:
+        numbers: dict[str, Sequence[str]] = {
+            f"relative {error}": [with_error(row, "rss", 3) for row in views.to_dict("records")]
+        }
+        numbers |= {"AUC": fixed(views["auc"], 3)} if "auc" in views else {}
+        numbers["weight"] = fixed(views["weight"], 2)
+        note = "Each view's own part of the model, on held-out subjects. The weight is what it counts in a prediction."
+        yield PageTable(
+            "Each view by itself",
+            note,
+            {"view": views["view"].tolist()},
+            numbers,
+            views["predicts"].tolist(),
+            "predicts",
+        )
+    if (pairs := result.verdict.pairs) is not None:
+        numbers = {"correlation": [with_error(row, "correlation") for row in pairs.to_dict("records")]}
+        note = "The correlation of two views' held-out scores."
+        if "about_outcome" in pairs:
+            numbers |= {
+                "first with outcome": fixed(pairs["outcome_1"], 2),
+                "second with outcome": fixed(pairs["outcome_2"], 2),
+            }
+            note += " Their agreement is about the outcome only if each score correlates with that too."
+        names = {"first": pairs["view_1"].tolist(), "second": pairs["view_2"].tolist()}
+        yield PageTable("Each pair of views", note, names, numbers, pairs["agree"].tolist(), "agree")
 
 
 def check_tables(result: Findings, facts: Facts) -> Iterator[PageTable]:
     absent = [
-        (step, reason, table["subject"].tolist())
-        for step, whole in (("ingest", result.left_out), ("this run", result.cohort.dropped))
-        for reason, table in whole.groupby("reason")
+        (step, reason, count)
+        for step, whole in (("ingest", result.left_out), ("the joint fits", result.cohort.dropped))
+        for reason, count in whole["reason"].value_counts().head(_MOST).items()
     ]
     if absent:
-        steps, reasons, subjects = zip(*sorted(absent, key=lambda row: -len(row[2]))[:_MOST], strict=True)
+        steps, reasons, counts = zip(*absent, strict=True)
+        note = "Their IDs are in private.tsv, which is not meant to be passed on."
         yield PageTable(
-            "Subjects who were not used",
-            f"{counted(sum(len(row[2]) for row in absent), 'subject')} in all. summary.json lists those whom this run "
-            "dropped, and the study lists those who were left out at ingest.",
-            {"at": steps, "reason": reasons, "who": [some(each, _MOST_SUBJECTS) for each in subjects]},
-            {"subjects": _fixed(list(map(len, subjects)), 0)},
+            "Subjects who were not used", note, {"in": steps, "reason": reasons}, {"subjects": fixed(counts, 0)}
         )
     views = facts["views"].values()
     dropped = [", ".join(f"{n:,} {why}" for why, n in each["dropped_at_ingest"].items() if n) for each in views]
@@ -138,9 +169,9 @@ def check_tables(result: Findings, facts: Facts) -> Iterator[PageTable]:
         "Constant features stay in the tables, and are never selected.",
         {"view": list(facts["views"]), "dropped at ingest": [text or "none" for text in dropped]},
         {
-            "kept": _fixed([each["features"] for each in views], 0),
-            "constant": _fixed([each["constant"] for each in views], 0),
-            "selected per resample": _fixed([each["mean_selected"] for each in views], 1),
+            "kept": fixed([each["features"] for each in views], 0),
+            "constant": fixed([each["constant"] for each in views], 0),
+            "selected per resample": fixed([each["mean_selected"] for each in views], 1),
         },
     )
     stages = {title: facts["convergence"][name] for name, title in STAGES.items() if name in facts["convergence"]}
@@ -150,11 +181,11 @@ def check_tables(result: Findings, facts: Facts) -> Iterator[PageTable]:
         f"{facts['convergence']['worst_optimality']:g}.",
         {"step": list(stages)},
         {
-            "fits": _fixed([stage["fits"] or np.nan for stage in stages.values()], 0),
-            "not converged": _fixed([stage["unconverged"] for stage in stages.values()], 0),
+            "fits": fixed([stage["fits"] or np.nan for stage in stages.values()], 0),
+            "not converged": fixed([stage["unconverged"] for stage in stages.values()], 0),
         },
     )
 
 
-def _fixed(values: Sequence[float] | np.ndarray | pd.Series, decimals: int) -> Sequence[str]:
-    return [_NONE if np.isnan(value) else f"{value:,.{decimals}f}" for value in values]
+def fixed(values: Sequence[float] | np.ndarray | pd.Series, decimals: int) -> Sequence[str]:
+    return [NONE if np.isnan(value) else f"{value:,.{decimals}f}" for value in values]

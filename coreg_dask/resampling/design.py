@@ -1,13 +1,13 @@
 """The per-subject arrays of an analysis. They are small, and travel with each task."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
 
 from coreg_dask.solvers.rows import Rows
 
-_PURPOSES = "folds", "bootstrap", "pairs", "permutation"
+_PURPOSES = "folds", "bootstrap", "pairs", "permutation", "association"
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +19,8 @@ class Design:
     binary: bool = False
     """The outcome is 0 or 1, and draws are stratified by it."""
     seed: int = 0
+    sites: Annotated[np.ndarray | None, "subject"] = None
+    """Numbered from 0. Subjects are permuted only within their site, since sites may differ in their noise."""
     training: Annotated[np.ndarray | None, "subject"] = None
     """Inside an outer fold, the subjects who may be looked at."""
     outer: int = 0
@@ -31,6 +33,12 @@ class Design:
     @property
     def active(self) -> np.ndarray:
         return np.ones(self.subjects, bool) if self.training is None else self.training
+
+    def subset(self, kept: np.ndarray) -> "Design":
+        """The design of the subjects whom `kept` marks."""
+        outcome, sites = (None if values is None else values[kept] for values in (self.outcome, self.sites))
+        families = np.unique(self.families[kept], return_inverse=True)[1]
+        return replace(self, outcome=outcome, covariates=self.covariates[kept], families=families, sites=sites)
 
     def rows(self, weights: np.ndarray | None = None) -> Rows:
         return Rows(self.active if weights is None else weights, self.covariates)

@@ -1,5 +1,7 @@
 """Folds, bootstrap draws, half-samples and permutations. All of them move whole families."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from coreg_dask.errors import InputError
@@ -41,19 +43,22 @@ def draw(design: Design, scheme: str, number: int) -> np.ndarray:
     return counts[design.families]
 
 
-def exchange(families: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A permutation of the subjects that swaps whole families of equal size."""
-    sizes, by_family = np.bincount(families)[families], np.argsort(families, kind="stable")
+def exchange(families: np.ndarray, rng: np.random.Generator, sites: np.ndarray | None = None) -> np.ndarray:
+    """A permutation of the subjects that swaps whole families of equal size, and keeps everyone within their site."""
     order = np.arange(len(families))
-    for size in np.unique(sizes):
-        places = by_family[sizes[by_family] == size].reshape(-1, size)
+    for places in exchangeable(families, sites):
         order[places] = rng.permutation(places)
     return order
 
 
-def log_exchanges(families: np.ndarray) -> float:
-    """The logarithm of how many permutations `exchange` can give."""
-    return float(sum(np.log(np.arange(1, count + 1)).sum() for count in np.bincount(np.bincount(families))[1:]))
+def exchangeable(families: np.ndarray, sites: np.ndarray | None) -> Iterator[np.ndarray]:
+    """Yield each set of families that may trade places, as a (families, members) array of subjects."""
+    sites = np.zeros(len(families), int) if sites is None else sites
+    sizes, by_family = np.bincount(families)[families], np.lexsort((sites, families))
+    for size in np.unique(sizes):
+        places = by_family[sizes[by_family] == size].reshape(-1, size)
+        kinds = np.unique(sites[places], axis=0, return_inverse=True)[1]
+        yield from (places[kinds == kind] for kind in range(kinds.max() + 1))
 
 
 def _class_counts(design: Design) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What a job is, and the workspace in which a worker does its part of one."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -41,6 +41,8 @@ class Single:
 
 Execute = Callable[[str, Job, Design], Arrays]
 """Does a whole job under a name: on a cluster, or inside one task with `Workspace.execute`."""
+Executor = Callable[[Sequence[str], np.ndarray], Execute]
+"""Gives the means to execute jobs on these views, for the subjects at these positions in the study."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,12 @@ class Workspace:
     """Called between steps; raises if the task is no longer wanted."""
     storage: Callable[[tuple[int, int], np.dtype], Storage] = np.empty
     """Makes room for a further view."""
+
+    def given(self, design: Design) -> "Workspace":
+        """The same views, with their gaps filled from this design's covariates."""
+        if not design.covariates.size or not any(view.gaps.any() for view in self.views):
+            return self
+        return replace(self, views=[view.given(design.rows().basis) for view in self.views])
 
     def solve(self, problems: Sequence[Problem]) -> Iterator[Solution]:
         """Solve as many at a time as the budget allows. A fit's result does not depend on the others."""

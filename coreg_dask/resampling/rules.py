@@ -98,7 +98,7 @@ class FixedThreshold(SelectionRule):
         return float(self.frequency)
 
     def guarantee(self, views: Mapping[str, Frequencies]) -> str:
-        return "They carry no error guarantee. For one, set `scheme` to pairs and `max_false` to 1."
+        return "Frequencies carry no error guarantee. For one, set `scheme` to pairs and `max_false` to 1."
 
 
 @dataclass(frozen=True)

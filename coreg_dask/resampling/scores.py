@@ -1,29 +1,30 @@
 """Held-out predictions, and their scores with standard errors over the folds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
 from coreg_dask.resampling.design import Design
 from coreg_dask.resampling.jobs import Workspace
+from coreg_dask.resampling.weights import view_weights
 from coreg_dask.solvers.batch import Problem, Solution
-from coreg_dask.solvers.prediction import Predictor, linear
+from coreg_dask.solvers.prediction import Predictor
 
 _SMALLEST_FOLD = 8  # subjects; below this a fold's own correlation is too coarse, and the folds' scores are pooled
+_LEAST_EVIDENCE = 10.83  # chi-squared with one degree of freedom, at 0.1%
 
 
 def apply_fit(
     workspace: Workspace, design: Design, problem: Problem, solution: Solution, subjects: np.ndarray
 ) -> np.ndarray:
-    """(subjects, 2 + views * components): the prediction, that of the covariates alone, and the views' scores."""
+    """A row for each subject: the covariates' prediction, what each view adds to it, and then the views' scores."""
     predictor = Predictor.of(workspace.views, problem.rows, problem.outcome, solution)
-    covariates = design.covariates[subjects]
-    prediction, scores = predictor([view.reader(subjects) for view in workspace.views], covariates)
-    agreeing = predictor.agreeing(scores).reshape(-1, len(subjects))
-    return np.vstack([prediction, linear(predictor.null, covariates), agreeing]).T
+    readers = [view.reader(subjects) for view in workspace.views]
+    baseline, parts, scores = predictor(readers, design.covariates[subjects])
+    return np.vstack([baseline, parts, predictor.agreeing(scores).reshape(-1, len(subjects))]).T
 
 
 def by_fold(fold: np.ndarray) -> np.ndarray:
@@ -40,25 +41,63 @@ class HeldOut:
     """On the outcome's scale; log-odds under the logistic loss."""
     baseline: Annotated[np.ndarray, "subject"]
     """The prediction of the intercept and covariates alone."""
+    parts: Annotated[np.ndarray | None, "subject, view"]
+    """What each view adds to the baseline, before it is weighted. Runs of format 1 did not keep it."""
     score: Annotated[np.ndarray, "subject, view, component"]
     """The scores that are meant to agree between the views."""
 
     @classmethod
     def of(cls, fold: np.ndarray, rows: np.ndarray, views: int) -> "HeldOut":
-        """From the rows that `apply_fit` gave, fold after fold. Subjects of fold -1 are left out."""
+        """From the rows that `apply_fit` gave, fold after fold, with every view at full weight.
+
+        Subjects of fold -1 are left out.
+        """
         rows = rows[np.argsort(by_fold(fold))]
-        return cls(fold[fold >= 0], rows[:, 0], rows[:, 1], rows[:, 2:].reshape(len(rows), views, -1))
+        baseline, parts, score = rows[:, 0].copy(), rows[:, 1 : 1 + views].copy(), rows[:, 1 + views :]
+        return cls(fold[fold >= 0], baseline + parts.sum(axis=1), baseline, parts, score.reshape(len(rows), views, -1))
 
     @property
     def folds(self) -> int:
         return int(self.fold.max()) + 1
 
+    def weights(
+        self, design: Design, logistic: bool, views: np.ndarray | None = None, subjects: Any = np.s_[:]
+    ) -> np.ndarray:
+        """The weights that predict these `subjects` best, from those of the views that `views` marks."""
+        used = np.ones(self.score.shape[1], bool) if views is None else views
+        if self.parts is None or design.outcome is None or len(used) == 1:
+            return used / max(used.sum(), 1)
+        outcome = design.outcome[design.active][subjects]
+        return view_weights(self.parts[subjects] * used, self.baseline[subjects], outcome, logistic)
+
+    def with_weights(self, weights: np.ndarray) -> "HeldOut":
+        """Predict each fold with its row of the (folds, views) `weights`."""
+        assert self.parts is not None
+        return replace(self, prediction=self.baseline + (self.parts * weights[self.fold]).sum(axis=1))
+
+    def weighted(self, design: Design, logistic: bool, views: np.ndarray | None = None) -> "HeldOut":
+        """Predict each fold with the weights that suit the other folds."""
+        return self.with_weights(
+            np.array([self.weights(design, logistic, views, self.fold != k) for k in range(self.folds)])
+        )
+
+    def correlation(self, views: Any = np.s_[:]) -> tuple[float, float]:
+        """The mean correlation of these views' scores, and its standard error."""
+        score, pooled = self.score[:, views], np.bincount(self.fold).min() < _SMALLEST_FOLD
+        return _over(self.fold, lambda at: agreement(score[at]), pooled) if score.shape[1] > 1 else (np.nan, np.nan)
+
+    def worth(self, design: Design, views: Any = None) -> float:
+        """The count of independent subjects for the prediction, or for the agreement of these `views`."""
+        if views is not None:
+            return independent_subjects(design.families, *self.score[:, views, 0].T)
+        assert design.outcome is not None
+        left = design.rows().outcome(design.outcome)[0]
+        return independent_subjects(design.families, self.prediction - self.baseline, left)
+
     def scores(self, design: Design, *, predicts: bool, logistic: bool) -> dict[str, float]:
         """`rss` and `correlation`, which are NaN where they do not apply, and for two classes `auc`."""
-        fold, found = self.fold, dict.fromkeys(["rss", "rss_se", "correlation", "correlation_se"], np.nan)
-        if self.score.shape[1] > 1:
-            pooled = np.bincount(fold).min() < _SMALLEST_FOLD
-            found["correlation"], found["correlation_se"] = _over(fold, lambda at: agreement(self.score[at]), pooled)
+        fold, found = self.fold, dict.fromkeys(["rss", "rss_se"], np.nan)
+        found["correlation"], found["correlation_se"] = self.correlation()
         if predicts and design.outcome is not None:
             y = design.outcome[design.active]
             loss, null = (np.bincount(fold, _loss(y, each, logistic)) for each in (self.prediction, self.baseline))
@@ -71,6 +110,23 @@ class HeldOut:
                 if design.covariates.size:
                     found["auc_covariates"] = auc_over_folds(fold, y, self.baseline)[0]
         return {name: float(value) for name, value in found.items()}
+
+
+def independent_subjects(families: np.ndarray, *values: np.ndarray) -> float:
+    """How many unrelated subjects would tell as much about a correlation between two of these `values`.
+
+    The design effect grows with the pairs of relatives, and with how alike they are in both values.
+    """
+    sizes, centred = np.bincount(families), [each - each.mean() for each in values if np.ptp(each) > 0]
+    if not (pairs := sizes @ (sizes - 1) / len(families)) or not centred:
+        return len(families)
+    alike = [(np.square(np.bincount(families, each)).sum() / (each @ each) - 1) / pairs for each in centred]
+    return len(families) / (1 + pairs * np.clip(alike, 0, 1).mean() ** 2)
+
+
+def is_sizeable(unexplained: float, subjects: float) -> bool:
+    """Whether leaving this share of the variance is a large gain for so many subjects: a likelihood ratio at 0.1%."""
+    return bool(unexplained < np.exp(-_LEAST_EVIDENCE / subjects))
 
 
 def _loss(y: np.ndarray, prediction: np.ndarray, logistic: bool) -> np.ndarray:

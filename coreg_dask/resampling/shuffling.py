@@ -7,14 +7,16 @@ import numpy as np
 from coreg_dask.resampling.design import Design
 from coreg_dask.resampling.draws import exchange
 from coreg_dask.resampling.jobs import Workspace
-from coreg_dask.solvers.columns import Columns, fill_missing
+from coreg_dask.solvers.columns import Columns
 
 
 def permute_outcome(design: Design, rng: np.random.Generator | None) -> Design:
     """Freedman and Lane's scheme. The covariates' part is not added back, since every fit would take it out again."""
     assert design.outcome is not None
     residuals = design.rows().residual(design.outcome)
-    return replace(design, outcome=residuals if rng is None else residuals[exchange(design.families, rng)])
+    return replace(
+        design, outcome=residuals if rng is None else residuals[exchange(design.families, rng, design.sites)]
+    )
 
 
 def permute_views(workspace: Workspace, design: Design, rng: np.random.Generator | None) -> Workspace:
@@ -24,7 +26,7 @@ def permute_views(workspace: Workspace, design: Design, rng: np.random.Generator
     widest = max(workspace.views, key=lambda view: view.width)
     reflect = Reflection(design.rows().basis)
     views = [
-        view if view is widest else _permuted(workspace, view, reflect, reflect.exchange(design.families, rng))
+        view if view is widest else _permuted(workspace, view, reflect, reflect.exchange(design, rng))
         for view in workspace.views
     ]
     return replace(workspace, views=views)
@@ -47,17 +49,17 @@ class Reflection:
     def __call__(self, columns: np.ndarray) -> np.ndarray:
         return columns - 2 * (columns @ self.normals) @ self.normals.T
 
-    def exchange(self, families: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        order = np.arange(len(families))
+    def exchange(self, design: Design, rng: np.random.Generator) -> np.ndarray:
+        order = np.arange(design.subjects)
         free = np.delete(order, self.pivots)
-        order[free] = free[exchange(families[free], rng)]
+        order[free] = free[exchange(design.families[free], rng, None if design.sites is None else design.sites[free])]
         return order
 
 
 def _permuted(workspace: Workspace, view: Columns, reflect: Reflection, order: np.ndarray) -> Columns:
-    def permute(here: slice, raw: np.ndarray) -> np.ndarray:
-        centred = (fill_missing(raw, view.mean[here]) - view.mean[here, None]) * view.shrink[here, None]
+    def permute(here: slice) -> np.ndarray:
+        centred = (view.values(here) - view.mean[here, None]) * view.shrink[here, None]
         return reflect(reflect(centred)[:, order])
 
     room = workspace.storage((view.width, view.subjects), np.dtype(np.float32))
-    return Columns(room, ((here.start, permute(here, raw)) for here, raw in view.blocks()))
+    return Columns(room, ((here.start, permute(here)) for here in view.slices()))

@@ -24,7 +24,7 @@ from coreg_dask.store.run_owner import Owner
 from coreg_dask.store.study import Study, open_study
 
 if TYPE_CHECKING:
-    from coreg_dask.analysis.calls import AnyModel, Penalties
+    from coreg_dask.analysis.calls import AnyModel, Codes, Penalties
 
 
 def run(
@@ -35,9 +35,14 @@ def run(
     positive: str | float | None = Settings.positive,
     covariates: str | Sequence[str] = Settings.covariates,
     categorical: str | Sequence[str] = Settings.categorical,
-    genotype_pcs: int = Settings.genotype_pcs,
+    linear: str | Sequence[str] = Settings.linear,
+    missing: Codes | None = None,
+    real: Codes | None = None,
+    genotype_pcs: int | None = Settings.genotype_pcs,
+    kinship: Address | None = None,
     groups: str | None = Settings.groups,
     views: str | Sequence[str] = Settings.views,
+    keep_outliers: bool = Settings.keep_outliers,
     model: AnyModel = Settings.model,
     loss: Literal["squared", "logistic"] | None = None,
     init: Literal["outcome", "ridge"] | None = None,
@@ -47,6 +52,8 @@ def run(
     gamma: float | Sequence[float] | None = None,
     lam: Penalties | None = None,
     folds: int = Settings.folds,
+    fdr: float = Settings.fdr,
+    null_draws: int = Settings.null_draws,
     resamples: int = Settings.resamples,
     scheme: Literal["bootstrap", "pairs"] = Settings.scheme,
     threshold: float | None = None,
@@ -64,9 +71,9 @@ def run(
     memory_limit: str | int | None = None,
     progress: bool = True,
 ) -> Result:
-    """Tune a model, refit it on resamples, and write the tables, maps and report. The same call again resumes.
+    """Find loci, tune a model, refit it on resamples, and write the tables, maps and report.
 
-    The options from `resamples` to `permutations`, but for `scheme`, may change when a run is given again.
+    The same call again resumes. The options from `fdr` to `permutations`, but for `scheme`, may change then.
 
     Parameters
     ----------
@@ -82,12 +89,20 @@ def run(
         Phenotypes that are removed inside every fit. Columns of text are categories.
     categorical : str or list of str
         Covariates whose numbers are codes for categories.
-    genotype_pcs : int
-        Add so many principal components of the genotypes as covariates.
+    linear : str or list of str
+        Covariates of a few whole numbers that are to be a trend. Otherwise each of those numbers is a category.
+    missing, real : dict, optional
+        For a phenotype, the values that stand for missing, such as `{"score": [888]}`; and those that only look so.
+    genotype_pcs : int, optional
+        So many principal components of the genotypes join the covariates. By default, those that stand out.
+    kinship : path or "none", optional
+        A KING or GCTA file of kinship, or "none" to take everyone for unrelated. By default it is estimated.
     groups : str, optional
-        The column of families, which stay together in every fold, draw and permutation.
+        The column of families, which stay together in every fold, draw and permutation. Relatives are added to them.
     views : str or list of str
         The views to use. By default, all of them.
+    keep_outliers : bool
+        Use subjects whose view is on another scale than everyone else's. Otherwise they count as lacking that view.
     model : str, estimator or Model
         "mtcoreg", "coreg", "lasso", "scca" (sparse CCA), "rcca" (ridge CCA), an estimator, or a model of your own.
     loss, init, components, tol, max_iter : optional
@@ -97,6 +112,10 @@ def run(
         estimator's own value is kept, and if that is None the default grid is searched.
     folds : int
         The folds of cross-validation.
+    fdr : float
+        The false discovery rate at which loci are called found, in each view.
+    null_draws : int
+        The permutations from which the loci's error rates are estimated. With 0, no loci are sought.
     resamples : int
         The number of refits.
     scheme : {"bootstrap", "pairs"}
@@ -137,12 +156,12 @@ def run(
     arguments = dict(locals())
     cluster = ClusterChoice(client, workers, memory_limit)
     study = study if isinstance(study, Study) else open_study(study)
-    request, setup = Request.of(study, arguments)
+    request, cohort = Request.of(study, arguments)
     with cluster.connect() as connected:
         if cluster.existing:
-            check_cluster(connected, TaskData.of(study, setup.settings.views, setup.cohort.keep))
+            check_cluster(connected, TaskData.of(study, request.settings.views, cohort.keep))
         with Owner(request.store) as owner:
-            return drive(request, request.open(study, setup), owner, study, connected, progress)
+            return drive(request, request.open(study), owner, study, connected, progress)
 
 
 def submit(
@@ -153,9 +172,14 @@ def submit(
     positive: str | float | None = Settings.positive,
     covariates: str | Sequence[str] = Settings.covariates,
     categorical: str | Sequence[str] = Settings.categorical,
-    genotype_pcs: int = Settings.genotype_pcs,
+    linear: str | Sequence[str] = Settings.linear,
+    missing: Codes | None = None,
+    real: Codes | None = None,
+    genotype_pcs: int | None = Settings.genotype_pcs,
+    kinship: Address | None = None,
     groups: str | None = Settings.groups,
     views: str | Sequence[str] = Settings.views,
+    keep_outliers: bool = Settings.keep_outliers,
     model: AnyModel = Settings.model,
     loss: Literal["squared", "logistic"] | None = None,
     init: Literal["outcome", "ridge"] | None = None,
@@ -165,6 +189,8 @@ def submit(
     gamma: float | Sequence[float] | None = None,
     lam: Penalties | None = None,
     folds: int = Settings.folds,
+    fdr: float = Settings.fdr,
+    null_draws: int = Settings.null_draws,
     resamples: int = Settings.resamples,
     scheme: Literal["bootstrap", "pairs"] = Settings.scheme,
     threshold: float | None = None,
@@ -191,14 +217,16 @@ def submit(
         The views and phenotypes. A study in memory is first saved as `study.zarr` in `output`.
     output : path or URL
         The folder for the results. On a cluster, the workers must be able to write there.
-    outcome, positive, covariates, categorical, genotype_pcs, groups, views, seed
+    outcome, positive
+        What is predicted.
+    covariates, categorical, linear, missing, real, genotype_pcs, kinship, groups, views, keep_outliers
         Who and what is analysed. `run` describes each of these, and those below.
     model, loss, init, components, tol, max_iter, gamma, lam, folds
         The model and its tuning.
     resamples, scheme, threshold, max_false, rule, regions, region_labels, gene_window
         The refits, and what counts as stable.
-    nested, path, permutations
-        Further steps.
+    fdr, null_draws, nested, path, permutations, seed
+        The other steps, and the seed of all of them.
     client, workers, memory_limit
         Where the work is done.
 
@@ -210,16 +238,16 @@ def submit(
     arguments = dict(locals())
     cluster = ClusterChoice(client, workers, memory_limit)
     study = study if isinstance(study, Study) else open_study(study)
-    request, setup = Request.of(study, arguments)
+    request, cohort = Request.of(study, arguments)
     with ExitStack() as stack:
         if connected := cluster.existing and stack.enter_context(cluster.connect()):
-            check_cluster(connected, TaskData.of(study, setup.settings.views, setup.cohort.keep))
+            check_cluster(connected, TaskData.of(study, request.settings.views, cohort.keep))
             check_output(connected, request.store)
         owner = stack.enter_context(Owner(request.store))
         if not study.address:
             study = _saved(study, f"{request.folder}/study.zarr")
-            request = replace(request, study=study_entry(study, setup))
-        request.open(study, setup)
+            request = replace(request, study=study_entry(study, request.choices))
+        request.open(study)
         if connected:
             owner.report(state="queued", process=0)
             leave_with(connected, f"coreg-run-{owner.token}", partial(drive_queued, request, owner.token))

@@ -6,16 +6,13 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import cloudpickle
 
 from coreg_dask.analysis.execution import Execution
-from coreg_dask.analysis.options import make_setup
-from coreg_dask.analysis.pipeline import take_steps
+from coreg_dask.analysis.pipeline import begin, take_steps
 from coreg_dask.cluster.clients import ClusterChoice
-from coreg_dask.design.cohort import Cohort
 from coreg_dask.errors import StoreError
 from coreg_dask.runs.outputs import Update
 from coreg_dask.runs.request import Request
@@ -28,21 +25,19 @@ from coreg_dask.store.study import Study, open_study
 
 def drive(request: Request, store: RunStore, owner: Owner, study: Study, client: Any, progress: bool) -> Result:
     """Until the very end the store changes only in its checkpoints, so whatever it held before stays whole."""
-    settings = request.settings
-    if earlier := load(store):
-        setup = replace(earlier.setup, settings=settings)
-    else:
-        setup = make_setup(settings, request.model, Cohort.of(store.table("samples"), settings), store.metas())
-    execution = Execution(client, study, progress=progress, owner=owner)
+    earlier, execution = load(store), Execution(client, study, progress=progress, owner=owner)
     try:
-        records = take_steps(setup, request.model, execution, request.rule, request.regions, earlier)
+        context = begin(
+            request.choices, study, store.table("samples"), execution, earlier=earlier.setup if earlier else None
+        )
+        records = take_steps(context, request.rule, request.regions, earlier)
     finally:
         execution.release()
     # The software that is named is that which made the refits.
     versions = (
         earlier.versions if earlier and records["stability"] is earlier.stability else request.manifest()["versions"]
     )
-    result = Result(setup=setup, study=request.study, versions=versions, left_out=store.table("left_out"), **records)
+    result = Result(study=request.study, versions=versions, left_out=store.table("left_out"), **records)
     owner.report(stage="outputs", done=0, total=1)
     Update(request.folder, store, result).apply(owner, earlier)
     return result
@@ -54,8 +49,10 @@ def drive_queued(request: Request, token: str, client: Any = None, **embedded: A
         study = open_study(request.study["address"])
         if study.fingerprint != request.study["fingerprint"]:
             raise StoreError(f"The study at {study.address} was replaced after the run was submitted.")
+        store = RunStore(request.store, write=True)
+        study.meta |= store.metas()  # They may have been edited before the run was submitted.
         with ClusterChoice(client, **embedded).connect() as connected:
-            drive(request, RunStore(request.store, write=True), owner, study, connected, progress=False)
+            drive(request, store, owner, study, connected, progress=False)
 
 
 def start_process(call: Callable[[], None]) -> dict[str, Any]:

@@ -32,6 +32,7 @@ from coreg_dask.steps.ld_blocks import name_blocks
 from coreg_dask.steps.nested import Nested
 from coreg_dask.steps.path import StabilityPath
 from coreg_dask.steps.permutations import PermutationTest
+from coreg_dask.steps.population import Relatedness
 from coreg_dask.steps.selection import Selection
 from coreg_dask.steps.setup import Convergence, Setup
 from coreg_dask.steps.stability import Stability
@@ -50,7 +51,7 @@ def settings(store: RunStore) -> Settings:
     stored = dict(store.manifest["settings"])
     if stored["gamma"] in _default_gammas(stored):
         stored["gamma"] = None
-    return Settings(**stored)
+    return replace(Settings(**stored), genotype_pcs=stored["genotype_pcs"] or None, null_draws=0)
 
 
 def outputs(store: RunStore) -> dict[str, list[str]]:
@@ -115,14 +116,18 @@ def _load(store: RunStore, settings: Settings) -> Result:
     model = MODELS[settings.model]()
     model = replace(model, **{name: getattr(settings, name) for name in marked("of_model") if hasattr(model, name)})
     cohort = _cohort(store.table("samples"), settings)
-    setup = Setup(settings, model.describe(gammas, len(settings.views), bool(settings.outcome)), cohort, metas)
-    ancestry, design = None, cohort.design
-    if settings.genotype_pcs:
+    ancestry, design, count = None, cohort.design, settings.genotype_pcs or 0
+    if count:
         arrays, view = batches("ancestry"), next(view for view, meta in metas.items() if meta.kind == "genotypes")
-        ancestry = Ancestry(view, arrays["components"], LinearScore.from_arrays(arrays, "score"))
-        design = replace(design, covariates=np.hstack([design.covariates, ancestry.components]))
+        components = np.zeros((len(cohort.everyone), count))
+        components[cohort.keep] = arrays["components"]
+        ancestry = Ancestry(view, components, LinearScore.from_arrays(_with_mean_fill(arrays), "score"))
+        design = replace(design, covariates=np.hstack([design.covariates, arrays["components"]]))
+    relatedness = Relatedness("off", 0, count, 0, int(design.families.max()) + 1 if settings.groups else None)
+    description = model.describe(gammas, len(settings.views), bool(settings.outcome))
+    setup = Setup(settings, description, replace(cohort, design=design), relatedness, metas)
     tuning = _tuning(batches, setup, design, gammas)
-    stability = Stability.of(setup, model, tuning.point, batches("refits", 1 + settings.resamples))
+    stability = _refits(batches, "refits", setup, model, tuning.point)
     lasso = _lasso(batches, setup, design, model, tuning)
     rule = FalseSelectionBound(settings.max_false) if settings.max_false else FixedThreshold(settings.threshold or 0.9)
     correlations = {
@@ -135,10 +140,12 @@ def _load(store: RunStore, settings: Settings) -> Result:
     done = {"path": bool(path), "nested": bool(nested), "permutations": len(test.null) if test else 0}
     return Result(
         setup=replace(setup, settings=replace(settings, **done)),  # type: ignore[arg-type]
-        study=store.manifest["study"] | {"phenotypes": None, "edited": False},
+        study=store.manifest["study"] | {"phenotypes": None, "kinship": None, "edited": False},
         versions=store.manifest["versions"],
         left_out=store.table("left_out"),
         ancestry=ancestry,
+        association=None,
+        links=None,
         tuning=tuning,
         stability=stability,
         lasso=lasso,
@@ -150,6 +157,22 @@ def _load(store: RunStore, settings: Settings) -> Result:
         permutation_test=test,
         verdict=_verdict(tuning, nested, test),
     )
+
+
+def _with_mean_fill(arrays: Arrays) -> Arrays:
+    """That release gave a gap its feature's mean, whatever the covariates."""
+    scores = (name.removesuffix(".adjustment") for name in arrays if name.endswith(".adjustment"))
+    shapes = {each: (len(arrays[f"{each}.features"]), arrays[f"{each}.adjustment"].shape[1]) for each in scores}
+    return arrays | {f"{each}.fill": np.zeros(shape) for each, shape in shapes.items()}
+
+
+def _refits(batches: _Batches, stage: str, setup: Setup, model: Model, point: Point) -> Stability:
+    arrays = _with_mean_fill(batches(stage, 1 + setup.settings.resamples))
+    for m in range(len(setup.metas)):  # That release described no features but those of the fit, so none are compared.
+        arrays |= {f"profile.{m}.{name}": arrays[f"score.{m}.{name}"][:0] for name in ("features", "mean", "fill")}
+        arrays |= {f"profile.{m}.slopes": np.empty((1, 0)), f"profile.{m}.adjustment": arrays["null"][None] * 0}
+    shift = np.tile(arrays["base"] - arrays["null"], (len(setup.metas), 1))
+    return Stability.of(setup, model, point, arrays | {"shift": shift})
 
 
 def _optional(store: RunStore, step: Any, *arguments: Any) -> Any:
@@ -195,12 +218,23 @@ def _cohort(samples: pd.DataFrame, settings: Settings) -> Cohort:
     ]
     families = pd.factorize(_keys(table[settings.groups]))[0] if settings.groups else np.arange(len(table))
     covariates = np.hstack([np.empty((len(table), 0)), *columns])
-    design = Design(values, covariates, families, binary=settings.positive is not None, seed=settings.seed)
+    design = Design(
+        values,
+        covariates,
+        families,
+        binary=settings.positive is not None,
+        seed=settings.seed,
+        sites=np.zeros(len(table), int),
+    )
     measured = [name] * (bool(name) and not design.binary) + [each.name for each in coding if each.levels is None]
     codes = {str(each): code for each in measured if (code := _missing_code(table[each].to_numpy(float)))}
     dropped = pd.DataFrame({"subject": samples.index[lacking], "reason": reasons}, dtype=str)
     everyone, keep = samples.index.to_numpy(object), np.flatnonzero(~lacking)
-    return Cohort(everyone, keep, dropped, outcome, coding, settings.groups, design, codes)
+    warnings = [
+        f"{name} holds {code:g}, which was taken as a measurement. If it means missing, these results are wrong."
+        for name, code in codes.items()
+    ]
+    return Cohort(everyone, keep, dropped, outcome, coding, settings.groups, design, warnings)
 
 
 def _labels(column: pd.Series) -> list[str]:
@@ -265,7 +299,8 @@ def _rounds(batches: _Batches, setup: Setup, gammas: list[float]) -> list[list[P
 
 
 def _scored(setup: Setup, design: Design, fold: np.ndarray, rows: np.ndarray) -> tuple[HeldOut, dict[str, float]]:
-    held_out = HeldOut.of(fold, rows, len(setup.metas))
+    rows = rows[np.argsort(np.argsort(fold, kind="stable"))]
+    held_out = HeldOut(fold, rows[:, 0], rows[:, 1], None, rows[:, 2:].reshape(len(rows), len(setup.metas), -1))
     return held_out, held_out.scores(design, predicts=setup.model.predicts, logistic=setup.model.logistic)
 
 
@@ -289,9 +324,8 @@ def _tuning(batches: _Batches, setup: Setup, design: Design, gammas: list[float]
         if not (on_edge := len(rounds) > 1 and any(trials[at].point in edge for at in (lowest, chosen))):
             break
     given = setup.settings.lam or []
-    return Tuning.of(
-        setup, trials, chosen, lowest, on_edge or (len(given) > 1 and list(trials[chosen].point.lam) == min(given))
-    )
+    on_edge = on_edge or (len(given) > 1 and list(trials[chosen].point.lam) == min(given))
+    return Tuning.of(setup, trials, chosen, lowest, on_edge, np.full(len(setup.metas), 1 / len(setup.metas)))
 
 
 def _lasso(batches: _Batches, setup: Setup, design: Design, model: Model, tuning: Tuning) -> Stability | None:
@@ -301,7 +335,7 @@ def _lasso(batches: _Batches, setup: Setup, design: Design, model: Model, tuning
     tried = [(rss, each) for rss, each in zip(tuning.point_scores["rss"], tuning.points, strict=True) if not each.gamma]
     top, own = (_lambda_max(settings, gamma, design.rows().outcome(design.outcome)[1]) for gamma in (0.0, point.gamma))
     point = min(tried)[1] if tried else Point(0.0, tuple(lam * top / own for lam in point.lam))
-    return Stability.of(setup, MODELS["lasso"](), point, batches("lasso", 1 + settings.resamples))
+    return _refits(batches, "lasso", setup, MODELS["lasso"](), point)
 
 
 def _correlations(batches: _Batches, name: str, fits: Stability | None) -> Correlations | None:
@@ -334,6 +368,7 @@ def _path(batches: _Batches, setup: Setup, design: Design, tuning: Tuning) -> St
 
 def _nested(batches: _Batches, setup: Setup, design: Design, tuning: Tuning) -> Nested:
     arrays = batches("nested", tuning.held_out.folds)
+    arrays["view_weights"] = np.tile(tuning.view_weights, (tuning.held_out.folds, 1))
     return Nested.of(setup, arrays, *_scored(setup, design, tuning.held_out.fold, arrays["held_out"]))
 
 

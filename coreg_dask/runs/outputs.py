@@ -5,7 +5,7 @@ import re
 import warnings
 
 from coreg_dask.errors import FileWarning, StoreError
-from coreg_dask.runs.rendering import render
+from coreg_dask.runs.rendering import PRIVATE, render
 from coreg_dask.runs.result import Result
 from coreg_dask.runs.storage import stored_outputs, write_records
 from coreg_dask.store.addresses import exists
@@ -14,8 +14,8 @@ from coreg_dask.store.run import RunStore
 from coreg_dask.store.run_owner import Owner
 
 _OUTPUTS = re.compile(
-    r"(selection|regions|path)_[\w-]+\.tsv|frequency_[\w.-]+\.(nii|nii\.gz|gii|mgz)|summary\.json|report\.html"
-    r"|figures(/\w[\w.-]*\.svg)?|(cv|correlations|nested|classification|permutations)\.tsv"
+    r"(selection|regions|path|loci|association)_[\w-]+\.tsv|(frequency|z|loci)_[\w.-]+\.(nii|nii\.gz|gii|mgz)|summary\.json|report\.html"
+    r"|figures(/\w[\w.-]*\.svg)?|(cv|correlations|nested|classification|permutations|views|agreement|links|private)\.tsv"
 )
 
 
@@ -65,11 +65,14 @@ class Update:
             remove_file(f"{self.folder}/{name}")
         self.store.commit(**entries, outputs=self.digests)
         for name, content in self.files.items():
-            write_file(f"{self.folder}/{name}", content)
+            self._write(f"{self.folder}/{name}", content)
         self.store.remove_unused_records()
         for folder in (self.folder, f"{self.folder}/figures"):
             remove_drafts(folder)
         owner.report(state="done", done=1)
+
+    def _write(self, address: str, content: bytes) -> None:
+        write_file(address, content, like=self.store.address if address.endswith(f"/{PRIVATE}") else None)
 
     def _keep_edited(self) -> None:
         if not self.edited:
@@ -77,7 +80,7 @@ class Update:
         taken = [int(name) for name in names_in(f"{self.folder}/kept") if name.isdigit()]
         kept = f"{self.folder}/kept/{max(taken, default=0) + 1}"
         for name in self.edited:
-            write_file(f"{kept}/{name}", read_file(f"{self.folder}/{name}"))
+            self._write(f"{kept}/{name}", read_file(f"{self.folder}/{name}"))
             remove_file(f"{self.folder}/{name}")
         message = f"These files may hold your edits, so they were moved to {kept}: {', '.join(self.edited)}."
         warnings.warn(message, FileWarning, stacklevel=2)

@@ -10,6 +10,8 @@ from coreg_dask.runs.result import Result
 from coreg_dask.store.maps import map_file
 
 _FORMULA = tuple("=+-@\t\r")
+PRIVATE = "private.tsv"
+"""The one file that names subjects or paths."""
 
 
 def render(result: Result) -> Iterator[tuple[str, bytes]]:
@@ -18,21 +20,51 @@ def render(result: Result) -> Iterator[tuple[str, bytes]]:
         if table is not None:
             yield f"{name}.tsv", as_text_table(table)
     for view, meta in result.metas.items():
-        if image := map_file(meta, result.stability.shares(view)):
-            yield f"frequency_{view}{image[0]}", image[1]
+        for name, values in _maps(result, view).items() if meta.geometry else ():
+            if image := map_file(meta, values):
+                yield f"{name}_{view}{image[0]}", image[1]
+    yield PRIVATE, as_text_table(_private(result))
     yield "summary.json", json.dumps(result.summary, indent=2, ensure_ascii=False, allow_nan=False).encode() + b"\n"
     from coreg_dask.report.page import report_files  # A worker that only fits never loads the plotting stack.
 
     yield from report_files(result, result.summary)
 
 
+def _maps(result: Result, view: str) -> dict[str, np.ndarray]:
+    maps = {"frequency": result.stability.shares(view)}
+    if result.association:
+        tests = result.association.views[view]
+        found = np.where(tests.feature_locus <= result.association.found(view), tests.feature_locus, 0)
+        maps |= {"z": np.nan_to_num(tests.z_joint), "loci": found}
+    return maps
+
+
+def _private(result: Result) -> pd.DataFrame:
+    """Who was not used and why, the notes from ingest, and where the inputs lie."""
+    files = [each.origin.get(name) for each in result.region_sets for name in ("file", "labels")]
+    parts = {
+        "not in the joint fits": result.cohort.dropped.rename(columns={"reason": "text"}),
+        "left out at ingest": result.left_out.rename(columns={"reason": "text"}),
+        "note from ingest": pd.DataFrame({"text": result.study["notes"]}, dtype=str),
+        "input": pd.DataFrame({"text": [each for each in (result.study["address"], *files) if each]}, dtype=str),
+    }
+    return pd.concat([table.assign(kind=kind) for kind, table in parts.items()])[["kind", "subject", "text"]]
+
+
 def _tables(result: Result) -> Iterator[tuple[str, pd.DataFrame | None]]:
     for view in result.metas:
         yield f"selection_{view}", result.selection(view)
         yield f"regions_{view}", result.regions(view)
+        if result.association:
+            yield f"loci_{view}", result.association.loci[view]
+            yield f"association_{view}", result.association.features[view]
         if result.path:
             yield f"path_{view}", result.path.frequency[view].rename_axis("feature").reset_index()
     yield "cv", result.tuning.table
+    yield "views", result.verdict.views
+    yield "agreement", result.verdict.pairs
+    if result.links and result.association:
+        yield "links", result.links.table(result.association)
     if len(result.metas) > 1:
         yield "correlations", result.correlation_table()
     if result.nested:

@@ -1,7 +1,6 @@
 """Writing a finished run's files again, from `run.zarr` alone."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from coreg_dask.analysis.given_regions import given_regions
 from coreg_dask.errors import RunError
@@ -18,6 +17,7 @@ from coreg_dask.store.run_owner import Owner
 def write_report(
     folder: Address,
     *,
+    fdr: float | None = None,
     threshold: float | None = None,
     max_false: float | None = None,
     rule: SelectionRule | None = None,
@@ -31,9 +31,9 @@ def write_report(
     ----------
     folder : path or URL
         The run's folder.
-    threshold, max_false, rule : optional
+    fdr, threshold, max_false, rule : optional
         As for `run`. One that is given becomes the run's own, so that all of its files agree. Without any, the run
-        keeps its thresholds.
+        keeps its rate and its thresholds.
     regions, region_labels, gene_window : optional
         As for `run`. The regions are added to the run, in place of any of the same view and kind.
 
@@ -47,10 +47,10 @@ def write_report(
     # Whatever can be refused is refused before the claim, which would record the run as failed.
     store = RunStore(run.store, write=True)
     result = earlier = load_finished(store)
-    if (threshold, max_false, rule) != (None, None, None):
-        result = result.at(threshold, max_false=max_false, rule=rule)
+    if (threshold, max_false, rule, fdr) != (None,) * 4:
+        result = result.at(threshold, max_false=max_false, rule=rule, fdr=fdr)
     if added := given_regions(result.metas, regions, region_labels, gene_window):
-        result = replace(result, stable=result.stable.with_regions(added))
+        result = result.with_regions(added)
     update = Update(run.folder, store, result)
     with Owner(run.store) as owner:
         if RunStore(run.store).manifest != store.manifest:

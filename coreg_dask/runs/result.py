@@ -23,6 +23,10 @@ class Result(Findings):
         For each view, the stable features, most frequent first.
     thresholds, bounds : dict
         For each view, the frequency from which a feature is stable, and under `max_false` its bound.
+    association : Association or None
+        As from `associate`, with each locus's frequency and regions. None without an outcome.
+    verdict : Verdict
+        Whether the outcome is predicted and the views agree, with a table of the `views` and one of their `pairs`.
     tuning : Tuning
         As from `cross_validate`.
     stability : Stability

@@ -1,7 +1,9 @@
 """Saving a `Result` in `run.zarr`, and loading it. Loading only reads: it fits nothing, and applies no rule."""
 
+from operator import attrgetter
 from typing import Any
 
+from coreg_dask.analysis.findings import with_selection
 from coreg_dask.design.cohort import Cohort
 from coreg_dask.errors import StoreError
 from coreg_dask.models.base import ModelDescription
@@ -10,9 +12,12 @@ from coreg_dask.runs.result import Result
 from coreg_dask.settings import Settings
 from coreg_dask.steps.ancestry import Ancestry
 from coreg_dask.steps.correlations import Correlations
+from coreg_dask.steps.links import Links
+from coreg_dask.steps.loci import Association
 from coreg_dask.steps.nested import Nested
 from coreg_dask.steps.path import StabilityPath
 from coreg_dask.steps.permutations import PermutationTest
+from coreg_dask.steps.population import Relatedness
 from coreg_dask.steps.selection import Selection
 from coreg_dask.steps.setup import Setup
 from coreg_dask.steps.stability import Stability
@@ -30,11 +35,14 @@ _RECORDS: dict[str, tuple[type, dict[str, str]]] = {
     "stable": (Selection, {"stability": "stability"}),
     "feature_correlations": (Correlations, {"stability": "stability"}),
     "lasso_correlations": (Correlations, {"stability": "lasso"}),
+    "association": (Association, _SETUP),
+    "links": (Links, {}),
     "path": (StabilityPath, _SETUP),
     "nested": (Nested, _SETUP),
     "permutation_test": (PermutationTest, _SETUP),
     "verdict": (Verdict, {}),
 }
+_ATTACHED = {"association": ("selections", "region_sets")}  # by `with_selection`
 
 
 def stored_settings(store: RunStore) -> Settings:
@@ -51,11 +59,14 @@ def load(store: RunStore) -> Result | None:
     if store.manifest["version"] == 1:
         return format_1.load(store)
     model, cohort = store.record("model", ModelDescription), store.record("cohort", Cohort)
-    if model is None or cohort is None:
+    relatedness = store.record("relatedness", Relatedness)
+    if model is None or cohort is None or relatedness is None:
         return None
-    found: dict[str, Any] = {"setup": Setup(stored_settings(store), model, cohort, store.metas())}
+    found: dict[str, Any] = {"setup": Setup(stored_settings(store), model, cohort, relatedness, store.metas())}
     for name, (record_type, links) in _RECORDS.items():
-        found[name] = store.record(name, record_type, **{field: found[other] for field, other in links.items()})
+        given = {field: found[other] for field, other in links.items()} | dict.fromkeys(_ATTACHED.get(name, ()))
+        found[name] = store.record(name, record_type, **given)
+    found["association"] = found["association"] and with_selection(found["association"], found["stable"])
     manifest = store.manifest
     return Result(study=manifest["study"], versions=manifest["versions"], left_out=store.table("left_out"), **found)
 
@@ -70,12 +81,13 @@ def write_records(store: RunStore, result: Result, earlier: Result | None) -> di
     """Write the records that the store lacks, and return the entries of the manifest that would put them in force."""
     stored, paths = store.manifest.get("records", {}), {}
     labels = {"view": list(result.metas)}
-    for name in ("model", "cohort", *_RECORDS):
-        record, links = getattr(result, name), _RECORDS[name][1] if name in _RECORDS else {}
-        if name in stored and earlier and record is getattr(earlier, name):
+    for name in ("model", "cohort", "relatedness", *_RECORDS):
+        get = attrgetter(name if name in _RECORDS else f"setup.{name}")
+        omit = [*_RECORDS[name][1], *_ATTACHED.get(name, ())] if name in _RECORDS else []
+        if name in stored and earlier and get(result) is get(earlier):
             paths[name] = stored[name]
-        elif record is not None:
-            paths[name] = store.add_record(name, record, links, labels)
+        elif get(result) is not None:
+            paths[name] = store.add_record(name, get(result), omit, labels)
     settings = result.settings.as_dict()
     return {
         "version": RUN_VERSION,

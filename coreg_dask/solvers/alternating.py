@@ -151,6 +151,6 @@ class _Fit:
             float(self.optimality),
             self.sweeps,
             self.scans,
-            None if self.logistic is None else self.logistic.offsets.mean(axis=0),
+            None if self.logistic is None else self.logistic.offsets[np.argsort(self.order)],
             sign * targets,
         )

@@ -28,8 +28,8 @@ class Solution:
     optimality: float
     sweeps: int
     scans: int
-    offset: np.ndarray | None = None
-    """Under the logistic loss, the views' mean unpenalised coefficients on the covariates' basis."""
+    offsets: np.ndarray | None = None
+    """Under the logistic loss, each view's unpenalised coefficients on the covariates' basis."""
     targets: np.ndarray | None = None
     """MT-CoReg's t_q, (views, rows), in the fit's space."""
 

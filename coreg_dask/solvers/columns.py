@@ -1,12 +1,14 @@
 """A view as the solvers see it: raw columns, read a block or a few at a time, and never rescaled in place."""
 
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from typing import Any, Protocol
 
 import numpy as np
 
 from coreg_dask.errors import InputError
 from coreg_dask.solvers.compiled import kernel
+from coreg_dask.solvers.gaps import Fill, regress_observed
 
 MISSING_CALL = -127
 _BLOCK_VALUES = 1 << 19
@@ -24,7 +26,7 @@ class Storage(Protocol):
 
 
 class Columns:
-    """The values of one view as given (int8, float32 or float64), with each feature's mean over the study."""
+    """The values of one view as given (int8, float32 or float64), with each feature's mean over its subjects."""
 
     missing: Any
 
@@ -34,15 +36,17 @@ class Columns:
         self.width, self.subjects = raw.shape
         self.missing = np.float32(MISSING_CALL if raw.dtype == np.int8 else np.nan)
         self.mean, spread = np.empty(self.width), np.empty(self.width)
+        self.gaps = np.empty(self.width, np.int32)
+        self.fill = Fill.none(self.width, self.subjects)
+        self._last_fill: tuple[np.ndarray, Fill] | None = None
         for start, block in blocks:
             here = slice(start, start + len(block))
             if keep is None and isinstance(raw, np.ndarray):
                 raw[here] = block
                 block = raw[here]
             else:
-                block = np.require(block, raw.dtype, ["C", "W"])
-                raw[here] = block if keep is None else block.take(keep, axis=1)
-            _describe(block, self.missing, self.mean[here], spread[here])
+                raw[here] = block = np.require(block if keep is None else block.take(keep, 1), raw.dtype, ["C", "W"])
+            _describe(block, self.missing, self.mean[here], spread[here], self.gaps[here])
         if not np.isfinite(spread).all():
             feature = np.flatnonzero(~np.isfinite(spread))[0]
             raise InputError(f"Column {feature} holds an infinity. Replace it by a number, or by NaN if it is missing.")
@@ -59,9 +63,28 @@ class Columns:
         usable = matrix.dtype == dtype and matrix.T.flags.carray
         return cls(matrix.T if usable else np.empty(matrix.T.shape, dtype), blocks)
 
+    def given(self, basis: np.ndarray) -> "Columns":
+        """These columns, with their gaps filled from the covariates, given as an orthonormal basis with intercept."""
+        if len(basis) == 1 or not self.gaps.any():
+            return self
+        if (last := self._last_fill) is None or not np.array_equal(last[0], basis):
+            gapped, terms = np.flatnonzero(self.gaps), np.ascontiguousarray(basis.T)
+            fill = Fill(np.full(self.width, -1, np.int32), np.empty((len(gapped), len(basis))), terms)
+            fill.slot[gapped] = np.arange(len(gapped))
+            for here in _slices(len(gapped), self.subjects):
+                centred = self.observed(gapped[here]) - self.mean[gapped[here], None]
+                fill.slopes[here] = regress_observed(np.nan_to_num(centred), np.isnan(centred), terms)
+            self._last_fill = last = basis, fill
+        filled = copy(self)
+        filled.fill = last[1]
+        return filled
+
+    def slices(self) -> list[slice]:
+        return _slices(self.width, self.subjects)
+
     def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield the raw values, a slice of features at a time."""
-        for here in _slices(self.width, self.subjects):
+        for here in self.slices():
             yield here, self.raw[here]
 
     def locate(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -70,19 +93,23 @@ class Columns:
             return self.raw, features
         return self.raw[features], np.arange(len(features))
 
-    def values(self, features: np.ndarray) -> np.ndarray:
-        """These features in float64, (features, subjects), a missing value replaced by its feature's mean."""
-        return fill_missing(self.raw[features], self.mean[features])
+    def observed(self, features: slice | np.ndarray, subjects: slice | np.ndarray = np.s_[:]) -> np.ndarray:
+        """These features in float64, (features, subjects), with NaN in their gaps."""
+        raw = self.raw[features][:, subjects]
+        return np.where(raw == MISSING_CALL, np.nan, raw) if raw.dtype == np.int8 else raw.astype(float)
 
-    def reader(self, subjects: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        """`values` for some of the subjects."""
-        return lambda features: fill_missing(self.raw[features][:, subjects], self.mean[features])
+    def values(self, features: slice | np.ndarray) -> np.ndarray:
+        """The same, with their gaps filled."""
+        values, slot = self.observed(features), self.fill.slot[features]
+        if not self.gaps[features].any():
+            return values
+        filling = np.repeat(self.mean[features][:, None], self.subjects, axis=1)
+        filling[slot >= 0] += self.fill.slopes[slot[slot >= 0]] @ self.fill.terms.T
+        return np.where(np.isnan(values), filling, values)
 
-
-def fill_missing(raw: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    """A (features, subjects) array in float64, with each feature's mean in its gaps."""
-    gaps = raw == MISSING_CALL if raw.dtype == np.int8 else np.isnan(raw)
-    return np.where(gaps, mean[:, None], raw)
+    def reader(self, subjects: slice | np.ndarray = np.s_[:]) -> Callable[[np.ndarray], np.ndarray]:
+        """`observed` for some of the subjects."""
+        return lambda features: self.observed(features, subjects)
 
 
 def _slices(width: int, subjects: int) -> list[slice]:
@@ -91,7 +118,7 @@ def _slices(width: int, subjects: int) -> list[slice]:
 
 
 @kernel
-def _describe(raw: np.ndarray, missing: float, mean: np.ndarray, spread: np.ndarray) -> None:
+def _describe(raw: np.ndarray, missing: float, mean: np.ndarray, spread: np.ndarray, gaps: np.ndarray) -> None:
     for j in range(len(raw)):
         column = raw[j]
         first = 0.0  # sums are taken about a value of the column, so that a constant has spread exactly 0
@@ -107,5 +134,5 @@ def _describe(raw: np.ndarray, missing: float, mean: np.ndarray, spread: np.ndar
             total += step
             squares += step * step
         shift = total / max(count, 1.0)
-        mean[j] = first + shift
+        mean[j], gaps[j] = first + shift, len(column) - count
         spread[j] = np.sqrt(abs(squares - total * shift) / len(column))

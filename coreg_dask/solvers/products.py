@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_info
 
 from coreg_dask.solvers.columns import Columns
 from coreg_dask.solvers.compiled import kernel
+from coreg_dask.solvers.gaps import Fill
 from coreg_dask.solvers.memory import aligned
 
 # A column's variance on a fit's rows is a difference of float32 sums. Where less than this share of the larger one
@@ -110,7 +111,7 @@ def pass_over(
     marked = np.zeros(view.width, bool)
     for here, raw in view.blocks():
         tally = tally.with_room(len(raw))
-        scaling = view.missing, view.centre[here], view.shrink[here]
+        scaling = view.missing, view.centre[here], view.shrink[here], view.fill.of(here)
         _block(raw, *scaling, here.start, tile, squared, vectors, weights, precision[here], marked[here], tally)
     return tally, np.flatnonzero(marked)
 
@@ -128,6 +129,7 @@ def _block(
     missing: float,
     centre: np.ndarray,
     shrink: np.ndarray,
+    gaps: Fill,
     first: int,
     tile: np.ndarray,
     squared: np.ndarray,
@@ -149,6 +151,14 @@ def _block(
                 value = raw[start + j, i]
                 scaled = np.float32((value - middle) * factor)
                 tile[j, i] = scaled if (value == value) & (value != missing) else np.float32(0)
+            slot = gaps.slot[start + j]
+            if slot >= 0:
+                for i in range(raw.shape[1]):
+                    if raw[start + j, i] != raw[start + j, i] or raw[start + j, i] == missing:
+                        filling = 0.0
+                        for k in range(gaps.terms.shape[1]):
+                            filling += gaps.slopes[slot, k] * gaps.terms[i, k]
+                        tile[j, i] = filling * factor
         _multiply(tile[:size], vectors)
         here = precision[start : start + size]
         if weights.used:

@@ -10,6 +10,7 @@ import numpy as np
 
 from coreg_dask.solvers.columns import Columns
 from coreg_dask.solvers.compiled import kernel
+from coreg_dask.solvers.gaps import Fill
 
 # With less than this share of its length left after the covariates, a column holds only float32 rounding.
 _NOTHING_LEFT = 1e-6
@@ -36,6 +37,12 @@ class Rows:
         """What the intercept and covariates leave of vectors in the fit's space."""
         return vectors - (vectors @ self.basis.T) @ self.basis
 
+    def spanned(self) -> np.ndarray:
+        """An orthonormal basis of the intercept and covariates in which these rows count once, and the others not."""
+        basis = np.zeros((len(self.basis), self.subjects))
+        basis[:, self.index] = np.linalg.qr((self.basis / self.root).T)[0].T
+        return basis
+
     def slopes(self, values: np.ndarray) -> np.ndarray:
         """The regression of per-subject values on [1, covariates], over these rows."""
         return self.enter(values) @ self.basis.T @ self.to_covariates
@@ -54,7 +61,18 @@ class Rows:
         out = np.empty((len(features), len(self))) if out is None else out
         factor = np.empty(len(features))
         raw, places = view.locate(features)
-        _standardise(raw, places, view.mean[features], view.missing, self.index, self.root, self.basis, out, factor)
+        _standardise(
+            raw,
+            places,
+            view.mean[features],
+            view.missing,
+            view.fill.of(features),
+            self.index,
+            self.root,
+            self.basis,
+            out,
+            factor,
+        )
         return out, factor
 
     def chunks(self, view: Columns, features: np.ndarray) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
@@ -89,6 +107,7 @@ def _standardise(
     places: np.ndarray,
     mean: np.ndarray,
     missing: float,
+    gaps: Fill,
     index: np.ndarray,
     root: np.ndarray,
     basis: np.ndarray,
@@ -100,6 +119,11 @@ def _standardise(
         column, z, fill = raw[places[j]], out[j], mean[j]
         for i in range(len(column)):
             whole[i] = column[i] if (column[i] == column[i]) & (column[i] != missing) else fill
+        if gaps.slot[j] >= 0:
+            for i in range(len(column)):
+                if column[i] != column[i] or column[i] == missing:
+                    for k in range(gaps.terms.shape[1]):
+                        whole[i] += gaps.slopes[gaps.slot[j], k] * gaps.terms[i, k]
         first = whole[index[0]]  # a column that is constant on these rows becomes exactly 0
         for i in range(len(z)):
             z[i] = whole[np.uint64(index[i])]

@@ -23,7 +23,10 @@ class FeatureProducts(Single):
     def run(self, workspace: Workspace, design: Design, items: range) -> Arrays:
         rows = design.rows()
         columns = [rows.standardise(view, some)[0] for view, some in zip(workspace.views, self.features, strict=True)]
-        return {f"{m}.{q}": columns[m] @ columns[q].T for m, q in combinations(range(len(columns)), 2)}
+        products = {f"{m}.{q}": columns[m] @ columns[q].T for m, q in combinations(range(len(columns)), 2)}
+        if design.outcome is None:
+            return products
+        return products | {f"{m}.outcome": each @ rows.outcome(design.outcome)[0] for m, each in enumerate(columns)}
 
 
 def correlate(context: Context, stability: Stability) -> "Correlations | None":

@@ -33,14 +33,17 @@ class OuterFolds:
     def run(self, workspace: Workspace, design: Design, items: range) -> Arrays:
         training, held = self.fold != items.start, np.flatnonzero(self.fold == items.start)
         inner, model = replace(design, training=training, outer=1 + items.start), self.grid.model
-        if (point := self.grid.only_point) is None:
+        point, weights = self.grid.only_point, np.ones(len(workspace.views))
+        if point is None or (model.predicts and len(weights) > 1):
             trials = search(workspace.execute, inner, self.grid, min(self.items, len(set(design.families[training]))))
-            point = trials[choose(trials)].point
+            chosen = trials[choose(trials)]
+            point, weights = chosen.point, chosen.held_out.weights(inner, model.logistic)
         problem = Problem(model.solver(point, design.outcome is not None), inner.rows(), design.outcome)
         (solution,) = workspace.solve([problem])
         arrays = {
             **pack([solution], coefficients=False),
             "point": np.array([[point.gamma, *point.lam]]),
+            "view_weights": weights[None],
             "held_out": apply_fit(workspace, design, problem, solution, held),
         }
         if design.outcome is not None and model.predicts:
@@ -84,7 +87,7 @@ def nest(context: Context) -> "Nested":
     grid, design, model = Grid.of(context.model, context.settings), context.design, context.model
     fold = deal_folds(design, grid.folds(context.settings.folds, design))
     arrays = context.execute("nested", OuterFolds(grid, fold))
-    held_out = HeldOut.of(fold, arrays["held_out"], len(context.settings.views))
+    held_out = HeldOut.of(fold, arrays["held_out"], len(context.settings.views)).with_weights(arrays["view_weights"])
     scores = held_out.scores(design, predicts=model.predicts, logistic=model.logistic)
     return Nested.of(context.setup, arrays, held_out, scores)
 
@@ -113,6 +116,7 @@ class Nested:
     gamma: Annotated[np.ndarray, "outer_fold"]
     lam: Annotated[np.ndarray, "outer_fold, view"]
     selected: Annotated[np.ndarray, "outer_fold, view"]
+    view_weights: Annotated[np.ndarray, "outer_fold, view"]
     converged: Annotated[np.ndarray, "outer_fold"]
     held_out: HeldOut
     overall: Annotated[dict[str, np.ndarray], ""]
@@ -134,6 +138,7 @@ class Nested:
             arrays["point"][:, 0],
             arrays["point"][:, 1:],
             arrays["selected"],
+            arrays["view_weights"],
             arrays["converged"],
             held_out,
             {name: np.array(value) for name, value in scores.items()},

@@ -1,6 +1,7 @@
 """The permutation test. Each permutation is tuned afresh, grid and all, exactly as the observed data are."""
 
 from dataclasses import dataclass, field, replace
+from math import lgamma
 from typing import Annotated
 
 import numpy as np
@@ -10,7 +11,7 @@ from coreg_dask.design.cohort import Cohort
 from coreg_dask.errors import InputError
 from coreg_dask.models.base import Point
 from coreg_dask.resampling.design import Design
-from coreg_dask.resampling.draws import log_exchanges
+from coreg_dask.resampling.draws import exchangeable
 from coreg_dask.resampling.jobs import FITS_IN_BATCH, Arrays, Execute, Workspace
 from coreg_dask.resampling.shuffling import permute_outcome, permute_views
 from coreg_dask.steps.setup import Context, Convergence, Setup
@@ -76,30 +77,33 @@ def _permutes_outcome(grid: Grid, design: Design) -> bool:
 
 
 def check_exchangeable(grid: Grid, cohort: Cohort) -> None:
-    """Refuse groups whose swapping changes too little, where the test would miss even a perfect prediction."""
-    if log_exchanges(cohort.design.families) < np.log(20):
+    """Refuse families whose swapping changes too little, where the test would miss even a perfect prediction."""
+    design, groups = cohort.design, f"the groups of {cohort.groups!r}" if cohort.groups else "the families"
+    sets = list(exchangeable(design.families, design.sites))
+    if sum(lgamma(len(places) + 1) for places in sets) < np.log(20):
         raise InputError(
-            f"A permutation swaps groups of equal size, and too few of those in {cohort.groups!r} have one. "
+            f"A permutation swaps groups of equal size within a site, and too few of {groups} have such a partner. "
             "If they are sites or batches, make them a covariate."
         )
-    if _permutes_outcome(grid, cohort.design) and _share_left_in_place(cohort.design) > _MOST_LEFT_IN_PLACE:
+    if _permutes_outcome(grid, design) and _share_left_in_place(design, sets) > _MOST_LEFT_IN_PLACE:
         raise InputError(
-            "A permutation swaps whole groups, and that hardly changes the outcome: it runs alike in the groups of "
-            f"{cohort.groups!r}, as in matched pairs. Use nested cross-validation in place of `permutations`."
+            f"A permutation swaps whole groups, and that hardly changes the outcome: it runs alike in {groups}, as in "
+            "matched pairs. Use nested cross-validation in place of `permutations`."
         )
 
 
-def _share_left_in_place(design: Design) -> float:
-    """Of the outcome's variance. The k-th member of a group only ever trades with the k-th of one as large."""
+def _share_left_in_place(design: Design, sets: list[np.ndarray]) -> float:
+    """Of the outcome's variance. The k-th member of a family only ever trades with the k-th of another in its set."""
     assert design.outcome is not None
-    residuals, groups = pd.Series(design.rows().residual(design.outcome)), design.families
-    seats = [np.bincount(groups)[groups], residuals.groupby(groups).cumcount()]
-    return float(residuals.groupby(seats).transform("mean").var() / residuals.var())
+    residuals = design.rows().residual(design.outcome)
+    return sum(len(places) * np.square(residuals[places].mean(axis=0)).sum() for places in sets) / (
+        residuals @ residuals
+    )
 
 
 def permute(context: Context) -> "PermutationTest":
     settings, design = context.settings, context.design
-    grid = Grid.of(context.model, settings)
+    check_exchangeable(grid := Grid.of(context.model, settings), context.setup.cohort)
     arrays = context.execute(
         "permutations", Permutations(grid, grid.folds(settings.folds, design), settings.permutations)
     )

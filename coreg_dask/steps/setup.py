@@ -1,6 +1,6 @@
 """What all the steps of an analysis share."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +9,10 @@ from coreg_dask.design.cohort import Cohort
 from coreg_dask.errors import InputError
 from coreg_dask.models.base import Model, ModelDescription
 from coreg_dask.resampling.design import Design
-from coreg_dask.resampling.jobs import Arrays, Execute, Job
+from coreg_dask.resampling.jobs import Arrays, Executor, Job
 from coreg_dask.settings import Settings
+from coreg_dask.steps.population import Population, Relatedness
 from coreg_dask.store.meta import ViewMeta
-
-Executor = Callable[[Sequence[str], np.ndarray], Execute]
-"""Gives the means to execute jobs on these views, for the subjects at these positions in the study."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +22,7 @@ class Setup:
     settings: Settings
     model: ModelDescription
     cohort: Cohort
+    relatedness: Relatedness
     study_metas: Mapping[str, ViewMeta]
     """The features of the analysed views, and of a view that only serves to estimate ancestry."""
 
@@ -36,11 +35,7 @@ class Setup:
         return find_view(self.settings.views, name)
 
     def warnings(self) -> Iterator[str]:
-        for name, code in self.cohort.missing_codes.items():
-            yield (
-                f"{name} holds {code:g}, which was taken as a measurement. If it stands for a missing value, these "
-                "results are wrong: declare it with `replace_phenotypes` and its option `missing`, and run again."
-            )
+        yield from self.cohort.warnings
         for view, meta in self.metas.items():
             if meta.geometry.get("handedness_known") is False:
                 yield f"Left and right are unknown in {view}: its files do not record them, so x may have either sign."
@@ -52,8 +47,12 @@ class Context:
 
     setup: Setup
     model: Model
-    design: Design
     executor: Executor
+    population: Population
+
+    @property
+    def design(self) -> Design:
+        return self.setup.cohort.design
 
     @property
     def settings(self) -> Settings:
@@ -76,7 +75,7 @@ class Convergence:
 
     def warnings(self, step: str) -> list[str]:
         text = (
-            f"In {step}, {self.unconverged:,} of the fits did not converge, and are counted as they stood. A higher "
+            f"In {step}, {self.unconverged:,} of the fits did not converge. Such fits count as they stood. A higher "
             "`max_iter` gives them longer."
         )
         return [text] * bool(self.unconverged)

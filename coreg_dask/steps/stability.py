@@ -16,12 +16,14 @@ from coreg_dask.resampling.jobs import FITS_IN_BATCH, Arrays, Workspace
 from coreg_dask.resampling.rules import Bound, FalseSelectionBound, Frequencies, SelectionRule, choose_rule
 from coreg_dask.settings import THRESHOLD, check_count
 from coreg_dask.solvers.batch import Problem, Solution
-from coreg_dask.solvers.prediction import Predictor
+from coreg_dask.solvers.prediction import LinearScore, Predictor
 from coreg_dask.solvers.rows import Rows
 from coreg_dask.steps.fits import Coefficients, pack
 from coreg_dask.steps.regions import RegionScores, score_regions
 from coreg_dask.steps.setup import Context, Convergence, Setup
 from coreg_dask.steps.tuning import Tuning
+
+_PROFILED = 60  # features of each view
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Refits:
 
     model: Model
     point: Point
+    tuned: Point
+    """Of the fit to all subjects. It differs from the refits' only under a bound on false selections."""
     scheme: str
     resamples: int = field(compare=False)
     batch = FITS_IN_BATCH
@@ -39,12 +43,15 @@ class Refits:
         return 1 + self.resamples
 
     def run(self, workspace: Workspace, design: Design, items: range) -> Arrays:
-        solver = self.model.solver(self.point, design.outcome is not None)
+        solver, tuned = (self.model.solver(point, design.outcome is not None) for point in (self.point, self.tuned))
         # Refits are aligned to the fit to all subjects, so every batch that has to align them repeats that fit.
         aligning = self.model.needs_aligning(design.outcome is not None)
         numbers = sorted({0, *items}) if aligning else items
         weights = [draw(design, self.scheme, i - 1) if i else design.active.astype(np.int32) for i in numbers]
-        problems = [Problem(solver, design.rows(each), design.outcome) for each in weights]
+        problems = [
+            Problem(solver if i else tuned, design.rows(each), design.outcome)
+            for i, each in zip(numbers, weights, strict=True)
+        ]
         solutions, rows = list(workspace.solve(problems)), problems[0].rows
         if aligning:
             reference = _scores(workspace, rows, solutions[0])
@@ -52,7 +59,10 @@ class Refits:
         arrays = {**pack(solutions[-len(items) :]), "weights": np.array(weights[-len(items) :])}
         if items.start == 0:
             arrays |= Predictor.of(workspace.views, rows, design.outcome, solutions[0]).arrays()
-            arrays |= {f"constant.{m}": np.flatnonzero(view.shrink == 0) for m, view in enumerate(workspace.views)}
+            for m, view in enumerate(workspace.views):
+                sample = np.arange(0, view.width, -(-view.width // _PROFILED))
+                arrays[f"constant.{m}"] = np.flatnonzero(view.shrink == 0)
+                arrays |= LinearScore.of(view, rows, sample, np.ones((1, len(sample)))).arrays(f"profile.{m}")
         return arrays
 
 
@@ -77,12 +87,12 @@ def _scores(workspace: Workspace, rows: Rows, solution: Solution) -> np.ndarray:
     return np.hstack(parts)
 
 
-def refit(context: Context, point: Point, name: str = "refits") -> "Stability":
-    job = Refits(context.model, point, context.settings.scheme, context.settings.resamples)
+def refit(context: Context, point: Point, tuned: Point | None = None, name: str = "refits") -> "Stability":
+    job = Refits(context.model, point, tuned or point, context.settings.scheme, context.settings.resamples)
     return Stability.of(context.setup, context.model, point, context.execute(name, job))
 
 
-def refit_lasso(context: Context, tuning: Tuning) -> "Stability | None":
+def refit_lasso(context: Context, tuning: Tuning, resampled: Point) -> "Stability | None":
     """Refit the lasso on the same resamples, where the model is one that it can be compared with."""
     model, point, design = context.model, tuning.point, context.design
     if design.outcome is None or (lasso := model.lasso(point)) is None:
@@ -95,13 +105,18 @@ def refit_lasso(context: Context, tuning: Tuning) -> "Stability | None":
         data = len(point.lam), design.rows().outcome(design.outcome)[1]
         tops = lasso.lambda_max(0.0, *data), model.lambda_max(point.gamma, *data)
         point = Point(0.0, tuple(lam * tops[0] / tops[1] for lam in point.lam))
-    return refit(replace(context, model=lasso), point, "lasso")
+    raised = tuple(
+        own * (ours / tuned) for own, ours, tuned in zip(point.lam, resampled.lam, tuning.point.lam, strict=True)
+    )
+    return refit(replace(context, model=lasso), Point(0.0, raised), point, "lasso")
 
 
 @dataclass(frozen=True, eq=False)
 class ViewFits(Coefficients):
     constant: Annotated[np.ndarray, "constant_feature"]
     """The positions of the features that do not vary."""
+    profile: LinearScore
+    """Some features, with one over their standard deviations as slopes. It tells whether new data have their scale."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,7 +128,7 @@ class Stability:
     frequency, frequency_se : dict of Series
         For each view, the share of resamples that selected each feature, and its Monte Carlo error.
     point : Point
-        The gamma and lam of the fits.
+        The gamma and lam of the refits. Under `max_false`, a run's are sparser than its tuned fit to all subjects.
     weights : ndarray of shape (resamples, the study's subjects)
         How often each subject was drawn. Those who were dropped never are.
     converged, optimality : ndarray of shape (resamples,)
@@ -144,7 +159,11 @@ class Stability:
     @classmethod
     def of(cls, setup: Setup, model: Model, point: Point, arrays: Arrays) -> "Stability":
         views = {
-            view: ViewFits(**vars(Coefficients.unpack(arrays, m, meta.width)), constant=arrays[f"constant.{m}"])
+            view: ViewFits(
+                **vars(Coefficients.unpack(arrays, m, meta.width)),
+                constant=arrays[f"constant.{m}"],
+                profile=LinearScore.from_arrays(arrays, f"profile.{m}"),
+            )
             for m, (view, meta) in enumerate(setup.metas.items())
         }
         thetas = [each.matrix(each.theta[:, 0]) for each in views.values()]

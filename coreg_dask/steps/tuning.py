@@ -12,7 +12,7 @@ from coreg_dask.models.base import Model, Point
 from coreg_dask.resampling.design import Design
 from coreg_dask.resampling.draws import deal_folds
 from coreg_dask.resampling.jobs import FITS_IN_BATCH, Arrays, Execute, Single, Workspace
-from coreg_dask.resampling.scores import HeldOut, apply_fit
+from coreg_dask.resampling.scores import HeldOut, apply_fit, is_sizeable
 from coreg_dask.settings import Settings
 from coreg_dask.solvers.batch import Problem
 from coreg_dask.steps.fits import pack
@@ -20,6 +20,8 @@ from coreg_dask.steps.setup import Context, Convergence, Setup
 
 if TYPE_CHECKING:
     from coreg_dask.estimators.base import MultiView
+
+_NOTICEABLE = 0.15  # of a score's standard error, from one lam to the next
 
 
 @dataclass(frozen=True)
@@ -113,12 +115,20 @@ def best(trials: Sequence[Trial]) -> int:
 
 
 def choose(trials: Sequence[Trial]) -> int:
-    """Among the trials within one standard error of the lowest RSS, the one with the highest correlation."""
+    """Among the trials within one standard error of the lowest RSS, the one with the highest correlation.
+
+    Only a correlation that is clearly above 0 counts. If none is, there is no reason to make the views agree, and the
+    lowest RSS at the lowest such gamma is taken.
+    """
     rss, lowest = _column(trials, "rss"), best(trials)
     if np.isnan(rss[0]):
         return lowest
     near = rss <= rss[lowest] + trials[lowest].scores["rss_se"] + 1e-12
-    return int(np.lexsort((rss, -np.nan_to_num(_column(trials, "correlation")), ~near))[0])
+    correlation, subjects = np.nan_to_num(_column(trials, "correlation")), len(trials[0].held_out.fold)
+    clear = (correlation > 2 * _column(trials, "correlation_se")) & [
+        is_sizeable(1 - r * r, subjects) for r in correlation
+    ]
+    return int(np.lexsort((rss, np.array([trial.point.gamma for trial in trials]), -correlation * clear, ~near))[0])
 
 
 def _column(trials: Sequence[Trial], name: str) -> np.ndarray:
@@ -126,7 +136,7 @@ def _column(trials: Sequence[Trial], name: str) -> np.ndarray:
 
 
 def search(execute: Execute, design: Design, grid: Grid, folds: int) -> list[Trial]:
-    """Score the grid, and extend it downwards while the best or the chosen point has the lowest lam."""
+    """Score the grid, and extend it downwards while the best or the chosen point still improves there."""
     fold, model = deal_folds(design, folds), grid.model
     trials: list[Trial] = []
     for number, points in enumerate(grid.rounds(execute, design), 1):
@@ -134,18 +144,26 @@ def search(execute: Execute, design: Design, grid: Grid, folds: int) -> list[Tri
         point_of_row = np.concatenate([np.arange(len(points)).repeat(size) for size in np.bincount(fold[fold >= 0])])
         for at, point in enumerate(points):
             held_out = HeldOut.of(fold, arrays["held_out"][point_of_row == at], len(point.lam))
+            held_out = held_out.weighted(design, model.logistic) if model.predicts else held_out
             scores = held_out.scores(design, predicts=model.predicts, logistic=model.logistic)
             selected, converged = (arrays[name][at :: len(points)] for name in ("selected", "converged"))
             trials.append(Trial(point, held_out, scores, selected.mean(axis=0), int(np.count_nonzero(~converged))))
-        if not any(_has_lowest_lam(trials, at) for at in (best(trials), choose(trials))):
+        if not any(_still_improves(trials, at) for at in (best(trials), choose(trials))):
             break
     return trials
 
 
-def _has_lowest_lam(trials: Sequence[Trial], at: int) -> bool:
-    point = trials[at].point
-    lams = [trial.point.lam for trial in trials if trial.point.gamma == point.gamma]
-    return len(lams) > 1 and point.lam == min(lams)
+def _still_improves(trials: Sequence[Trial], at: int) -> bool:
+    """Whether a trial has the lowest lam of its gamma, and is noticeably better than the one before it."""
+    trial = trials[at]
+    others = [each for each in trials if each.point.gamma == trial.point.gamma and each is not trial]
+    if not others or (before := min(others, key=lambda each: each.point.lam)).point.lam < trial.point.lam:
+        return False
+    gains = {
+        "rss": before.scores["rss"] - trial.scores["rss"],
+        "correlation": trial.scores["correlation"] - before.scores["correlation"],
+    }
+    return any(gain > _NOTICEABLE * trial.scores[f"{name}_se"] for name, gain in gains.items())
 
 
 def tune(context: Context) -> "Tuning":
@@ -154,7 +172,9 @@ def tune(context: Context) -> "Tuning":
     chosen, lowest = choose(trials), best(trials)
     # A model without an outcome has a default grid that spans all useful penalties, so its edge is no cause for worry.
     watched = [chosen] if grid.lams else [chosen, lowest] * context.model.predicts
-    return Tuning.of(context.setup, trials, chosen, lowest, any(_has_lowest_lam(trials, at) for at in watched))
+    weights = trials[chosen].held_out.weights(context.design, context.model.logistic)
+    on_edge = any(_still_improves(trials, at) for at in watched)
+    return Tuning.of(context.setup, trials, chosen, lowest, on_edge, weights)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -169,6 +189,8 @@ class Tuning:
         The chosen gamma and lam.
     scores : dict
         That point's `rss`, `correlation` and so on.
+    view_weights : ndarray of shape (views,)
+        How much each view's prediction counts at that point, as fitted to the held-out predictions.
     best_model : estimator
         An unfitted estimator at that point.
     folds : Series
@@ -190,10 +212,13 @@ class Tuning:
     """Lower values of lam than were tried might do better."""
     held_out: HeldOut
     """At the chosen point."""
+    view_weights: Annotated[np.ndarray, "view"]
     warnings: list[str]
 
     @classmethod
-    def of(cls, setup: Setup, trials: Sequence[Trial], chosen: int, best: int, on_edge: bool) -> "Tuning":
+    def of(
+        cls, setup: Setup, trials: Sequence[Trial], chosen: int, best: int, on_edge: bool, weights: np.ndarray
+    ) -> "Tuning":
         unconverged, held_out = np.array([trial.unconverged for trial in trials]), trials[chosen].held_out
         warnings = Convergence(len(trials) * held_out.folds, int(unconverged.sum())).warnings("cross-validation")
         if on_edge:
@@ -201,7 +226,7 @@ class Tuning:
         gamma, lam = (np.array(values, float) for values in zip(*(trial.point for trial in trials), strict=True))
         scores = {name: _column(trials, name) for name in trials[0].scores}
         selected = np.array([trial.selected for trial in trials])
-        return cls(setup, gamma, lam, scores, selected, unconverged, chosen, best, on_edge, held_out, warnings)
+        return cls(setup, gamma, lam, scores, selected, unconverged, chosen, best, on_edge, held_out, weights, warnings)
 
     @cached_property
     def points(self) -> list[Point]:
@@ -243,7 +268,7 @@ class Tuning:
     def best_model(self) -> "MultiView":
         from coreg_dask.estimators.catalogue import tuned_estimator  # Workers have no need of scikit-learn.
 
-        return tuned_estimator(self.setup.settings, self.point)
+        return tuned_estimator(self.setup.settings, self.point, tuple(self.view_weights.tolist()))
 
     def __repr__(self) -> str:
         gamma = f"gamma {self.point.gamma:g}, " * self.setup.model.has_gamma

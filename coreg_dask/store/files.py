@@ -23,8 +23,8 @@ def accessing(verb: str, address: str) -> Iterator[None]:
         ) from error
 
 
-def write_file(address: str, content: bytes) -> None:
-    """Write a file that is seen whole or not at all."""
+def write_file(address: str, content: bytes, *, like: str | None = None) -> None:
+    """Write a file that is seen whole or not at all. It can be made no more readable than the folder `like`."""
     with accessing("write", address):
         fs, path = filesystem(address)
         if is_url(address):
@@ -33,6 +33,11 @@ def write_file(address: str, content: bytes) -> None:
         draft = Path(path).with_name(f".{uuid.uuid4().hex}.partial")
         draft.parent.mkdir(parents=True, exist_ok=True)
         try:
+            if like:
+                model = Path(like).stat()
+                draft.touch(model.st_mode & 0o666)
+                if draft.stat().st_gid != model.st_gid:
+                    draft.chmod(model.st_mode & (0o666 if model.st_mode & 0o004 else 0o600))
             draft.write_bytes(content)
             draft.replace(path)
         finally:

@@ -20,3 +20,7 @@ for model, pair in product(models, combinations(views, 2)):
     design = {"outcome": "high", "covariates": "age", "views": pair, "progress": False}
     cd.stability(model, study, resamples=2, **design)
     cd.cross_validate(model, study, folds=2, **design)
+gapped = {name: view.copy() for name, view in views.items()}
+for view in gapped.values():
+    view[::7, ::5] = -127 if view.dtype == np.int8 else np.nan
+cd.associate(cd.Study.from_arrays(gapped, truth.samples), outcome="score", covariates="age", progress=False)

@@ -14,6 +14,7 @@ import coreg_dask as cd
 from coreg_dask.cli import main
 from coreg_dask.design.cohort import Cohort
 from coreg_dask.settings import Settings
+from tests.solvers.oracle import held_out_parts, weighted_by_other_folds
 
 ROW = np.arange(60)
 
@@ -34,7 +35,8 @@ def test_codes_declared_categorical_equal_names_and_indicators(tune, samples):
     typed = names.mask(ROW % 3 == 0, names.str.upper()).mask(ROW % 7 == 0, " " + names.str.title())
     for columns in ({"site": names}, {"site": typed}, {"two": site == 2, "three": site == 3}):
         assert tune(columns, covariates=list(columns)).scores == pytest.approx(declared)
-    assert tune({}, covariates="site").scores["rss"] != pytest.approx(declared["rss"], rel=0.01)
+    assert tune({}, covariates="site").scores == pytest.approx(declared)
+    assert tune({}, linear="site").scores["rss"] != pytest.approx(declared["rss"], rel=0.01)
 
 
 def test_collinear_and_constant_covariates_add_nothing(tune, samples):
@@ -46,13 +48,12 @@ def test_collinear_and_constant_covariates_add_nothing(tune, samples):
 def test_a_level_that_a_fold_lacks_is_scored_as_by_a_plain_fit(tune, samples, views):
     site = samples["site"].mask(ROW == 5, 4).astype("category")
     tuned, y = tune({"site": site}, covariates="site"), samples["score"]
-    errors = np.zeros(2)
-    with pytest.warns(UserWarning, match="saw no site 4|no features"):
-        for held in (tuned.folds == fold for fold in range(3)):
-            for place, lam in enumerate((0.1, 9)):
-                model = cd.MTCoReg(0.5, lam, tol=1e-9).fit([v[~held] for v in views.values()], y[~held], site[~held])
-                errors[place] += np.square(y[held] - model.predict([v[held] for v in views.values()], site[held])).sum()
-    assert tuned.scores["rss"] == pytest.approx(errors[0] / errors[1])
+    with pytest.warns(UserWarning, match="saw no site 4"):
+        baseline, parts, _ = held_out_parts(
+            cd.MTCoReg(0.5, 0.1, tol=1e-9), [*views.values()], y, site, tuned.folds.to_numpy()
+        )
+    predicted = weighted_by_other_folds(tuned.folds.to_numpy(), baseline, parts, y.to_numpy())
+    assert tuned.scores["rss"] == pytest.approx(np.square(y - predicted).sum() / np.square(y - baseline).sum())
     assert tuned.scores["rss"] < 0.7
 
 
@@ -124,7 +125,10 @@ def test_doubtful_covariates_must_be_declared(values, study):
     table = study(x=values).samples
     with pytest.raises(cd.InputError, match="categorical='x'"):
         Cohort.of(table, Settings(covariates=["x"]))
-    assert Cohort.of(table, Settings(categorical=["x"])).design.covariates.shape == (60, len(set(values)))
+    assert Cohort.of(table, Settings(covariates=["x"], categorical=["x"])).design.covariates.shape == (
+        60,
+        len(set(values)),
+    )
 
 
 @pytest.mark.parametrize(
@@ -172,23 +176,3 @@ def test_the_command_drops_and_counts_those_who_lack_a_value(tmp_path, samples, 
     model = cd.MTCoReg(0.5, 0.1).fit([view[kept] for view in views.values()], samples["ill"][kept], covariates)
     assert model.alpha_[0].any()
     assert result.stability.full_fit("a")["alpha"].to_numpy() == pytest.approx(model.alpha_[0], abs=1e-3)
-
-
-@pytest.mark.parametrize(
-    ("values", "code"),
-    [
-        ([1, 2, -9], -9),
-        ([20, 80, -9], -9),
-        ([-1.5, 2, -999], -999),
-        ([70, 130, 999], 999),
-        ([70, 85, 99], None),
-        ([-9, -3, 8], None),
-        ([1, 9], None),
-        ([1, 2, 500], None),
-    ],
-)
-def test_a_number_that_looks_like_a_code_for_missing_is_noted(values, code, samples):
-    table = samples.assign(odd=np.resize(np.array(values, float), 60))
-    expected = {"odd": code} if code else {}
-    assert Cohort.of(table, Settings(outcome="odd")).missing_codes == expected
-    assert Cohort.of(table, Settings(outcome="score", covariates=["age", "odd"])).missing_codes == expected

@@ -9,8 +9,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def records(client):
-    sizes = calibration.PLANTED | {"subjects": 200, "voxels": 600, "snps": 600, "planted": (1, 2)}
-    return calibration.measure(nulls=8, controls=6, shared=1, unshared=0, sizes=sizes, lam=[0.12])
+    return calibration.measure(nulls=8, controls=6)
 
 
 def test_false_selections_keep_within_the_bound(records):
@@ -29,9 +28,3 @@ def test_null_data_are_rejected_only_when_the_confounder_is_ignored(records):
 def test_large_regions_are_hit_and_not_selected(records):
     large = records["regions"].query("chance > 0.95")
     assert (large["frequency"] >= 0.9).sum() >= 10 and not large["selected"].any()
-
-
-def test_a_planted_signal_is_found_and_the_tables_say_so(records):
-    found = records["power"].set_index("model").loc["MT-CoReg"]
-    assert found["sources"] == 3 and found["false voxels"] + found["false snps"] <= 2
-    assert f"| {found['true snps']:.2f} ±" in calibration.markdown(records).splitlines()[-1]

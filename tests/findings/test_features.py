@@ -10,6 +10,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import coreg_dask as cd
+from coreg_dask.association.kinship import choose_panel
+from coreg_dask.solvers.columns import Columns
 
 
 def test_correlations_of_stable_features_stand_beside_the_lassos(study, design, simulation, tmp_path):
@@ -30,16 +32,19 @@ def test_correlations_of_stable_features_stand_beside_the_lassos(study, design, 
 
 def test_genotype_pcs_are_scikit_learns_and_new_subjects_are_projected_on_them(client, tmp_path):
     made = cd.simulate(150, 60, 400, seed=2, planted=(1, 2), confounding=1)
-    components = make_pipeline(StandardScaler(), PCA(2, svd_solver="full")).fit(made.views["snps"][:110])
+    panel = choose_panel(Columns.of(made.views["snps"][:110]), np.arange(made.views["snps"].shape[1]))
+    linked = np.corrcoef(made.views["snps"][:110, panel].T).diagonal(1) ** 2
+    assert len(panel) > 20 and linked.max() <= 0.5
+    components = make_pipeline(StandardScaler(), PCA(2, svd_solver="full")).fit(made.views["snps"][:110, panel])
     samples = made.samples.copy()
-    samples[["pc1", "pc2"]] = components.transform(made.views["snps"])
+    samples[["pc1", "pc2"]] = components.transform(made.views["snps"][:, panel])
     old, new = (
         cd.Study.from_arrays({view: values[rows] for view, values in made.views.items()}, samples[rows])
         for rows in (slice(110), slice(110, None))
     )
     options = {"outcome": "score", "gamma": 0.5, "lam": 0.12, "resamples": 6, "folds": 2, "client": client}
     own = cd.run(old, tmp_path / "own", genotype_pcs=2, **options)
-    given = cd.run(old, tmp_path / "given", covariates=["pc1", "pc2"], **options)
+    given = cd.run(old, tmp_path / "given", covariates=["pc1", "pc2"], genotype_pcs=0, **options)
     likeness = np.corrcoef(own.ancestry.components.T, samples[["pc1", "pc2"]][:110].T)[:2, 2:]
     np.testing.assert_allclose(np.abs(likeness), np.eye(2), atol=1e-8)
     assert own.stability.frequency["snps"].equals(given.stability.frequency["snps"])
@@ -64,8 +69,8 @@ def test_genotype_pcs_remove_what_only_population_explains(data, client):
     values = means[population] + rng.normal(size=(len(subjects), 201))
     study = cd.Study.from_arrays({"maps": values[:, 1:], "snps": calls}, pd.DataFrame({"y": values[:, 0]}, subjects))
     model, options = cd.MTCoReg(gamma=0.5, lam=0.1), {"outcome": "y", "scheme": "pairs", "client": client}
-    plain, adjusted = (cd.stability(model, study, genotype_pcs=k, **options).selected(max_false=1) for k in (0, 10))
-    for label, found in {"without components": plain, "with 10": adjusted}.items():
+    plain, adjusted = (cd.stability(model, study, genotype_pcs=k, **options).selected(max_false=1) for k in (0, None))
+    for label, found in {"without components": plain, "by default": adjusted}.items():
         print(label, {view: len(names) for view, names in found.items()})
     assert len(plain["maps"]) >= 5 and len(plain["snps"]) >= 10
     assert adjusted == {"maps": [], "snps": []}

@@ -75,7 +75,7 @@ def test_a_permuted_view_keeps_the_likeness_of_siblings():
     families = np.arange(200) // 2
     design = Design(None, rng.normal(size=(200, 3)), families)
     reflect, view = Reflection(design.rows().basis), rng.normal(size=(50, 100))[:, families]
-    permuted = reflect(reflect(view)[:, reflect.exchange(families, rng)])
+    permuted = reflect(reflect(view)[:, reflect.exchange(design, rng)])
     assert np.corrcoef(permuted[:, ::2].ravel(), permuted[:, 1::2].ravel())[0, 1] > 0.9
     assert abs(np.corrcoef(permuted.ravel(), view.ravel())[0, 1]) < 0.15
 
@@ -113,11 +113,11 @@ def test_what_a_covariate_explains_is_not_a_finding(model, client):
 
 def test_sparse_cca_is_judged_by_its_highest_held_out_correlation(study, design):
     options = design | {"lam": [0.1, 0.2], "folds": 2}
-    test = cd.permutation_test(cd.SparseCCA(), study, permutations=3, **options)
+    test = cd.permutation_test(cd.SparseCCA(), study, permutations=9, **options)
     assert test.observed == pytest.approx(
         cd.cross_validate(cd.SparseCCA(), study, **options).table["correlation"].max()
     )
-    assert len(set(test.null)) == 3
+    assert len(set(test.null)) >= 4
 
 
 def test_groups_of_different_sizes_cannot_be_exchanged(simulation, client):

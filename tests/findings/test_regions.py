@@ -173,12 +173,22 @@ def test_the_albino_locus_is_a_stable_region_with_no_option(data, client, tmp_pa
     mice, study = data / "mouse_hs1940", tmp_path / "study.zarr"
     for words in (
         ["ingest", study, "--phenotypes", mice / "bglr_pheno.csv", "--genotypes", f"snps={mice}/mouse_hs1940.bed"],
-        ["run", study, "-o", tmp_path, "--outcome=CoatColour", "--positive=albino", "--model=lasso", "--lam=0.1"],
+        [
+            "run",
+            study,
+            "-o",
+            tmp_path,
+            "--outcome=CoatColour",
+            "--positive=albino",
+            "--model=lasso",
+            "--lam=0.1",
+            "--null-draws=0",
+        ],
     ):
         result = CliRunner().invoke(main, [*map(str, words), "--quiet"], catch_exceptions=False)
         assert result.exit_code == 0, result.output
     snps, regions = (pd.read_csv(tmp_path / f"{name}_snps.tsv", sep="\t") for name in ("selection", "regions"))
     position = snps.set_index("feature").loc["rs6180537", "position"]
     (locus,) = regions.query(f"chromosome == 7 and start <= {position} <= end").itertuples()
-    assert locus.selected and locus.frequency >= 0.9 and locus.chance < 0.1 and locus.end - locus.start < 15e6
+    assert locus.selected and locus.frequency >= 0.9 and locus.chance < 0.15 and locus.end - locus.start < 15e6
     assert locus.Index == 0

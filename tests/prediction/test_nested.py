@@ -16,6 +16,7 @@ from sklearn.svm import LinearSVC
 
 import coreg_dask as cd
 from coreg_dask.resampling.draws import deal_folds
+from tests.solvers.oracle import best_weights, held_out_parts, weighted_by_other_folds
 
 pytestmark = [pytest.mark.usefixtures("client"), pytest.mark.filterwarnings("ignore:lam .* leaves view")]
 
@@ -36,25 +37,30 @@ def test_it_equals_a_loop_over_the_estimator(people):
     options = {"outcome": "score", "covariates": "age", "gamma": [0, 0.5], "lam": [0.3, 0.12, 0.03]}
     nested = nest(cd.MTCoReg(tol=1e-9), views, samples, **options)
 
-    def evaluate(point, train, test):
-        model = cd.MTCoReg(*point, tol=1e-9).fit(part(views, train), y[train], age[train])
-        predicted, scores = (call(part(views, test), age[test]) for call in (model.predict, model.transform))
-        alone = LinearRegression().fit(age[train], y[train]).predict(age[test])
-        errors = np.square(y[test] - [predicted, alone]).sum(axis=1)
-        return predicted, [*errors, np.corrcoef(scores)[0, 1] if np.ptp(scores, axis=1).all() else 0]
+    def per_fold(fold, truth, predicted, baseline, scores):
+        errors = [np.bincount(fold, np.square(truth - each)) for each in (predicted, baseline)]
+        own = (scores[fold == k] for k in range(fold.max() + 1))
+        return *errors, [np.corrcoef(each.T)[0, 1] if np.ptp(each, axis=0).all() else 0 for each in own]
 
     outer, expected, totals = nested.folds.to_numpy(), np.empty(len(y)), []
     for fold in range(3):
         inner = deal_folds(replace(nested.setup.cohort.design, training=outer != fold, outer=fold + 1), 3)
         assert ((inner < 0) == (outer == fold)).all()
-        splits = [((inner >= 0) & (inner != k), inner == k) for k in range(3)]
-        loss, null, agreement = np.transpose([[evaluate(p, *s)[1] for s in splits] for p in points], (2, 0, 1))
+        tried = [held_out_parts(cd.MTCoReg(*point, tol=1e-9), views, y, age, inner) for point in points]
+        inner, known, held = inner[inner >= 0], y[outer != fold], outer == fold
+        scored = [
+            per_fold(inner, known, weighted_by_other_folds(inner, *each[:2], known), each[0], each[2]) for each in tried
+        ]
+        loss, null, agreement = np.transpose(scored, (1, 0, 2))
         rss = loss.sum(axis=1) / null.sum(axis=1)
         error = (loss - rss[:, None] * null).std(axis=1, ddof=1) / null.mean() / 3**0.5
-        chosen = points[np.where(rss <= rss.min() + error[rss.argmin()], agreement.mean(axis=1), -2).argmax()]
-        assert tuple(nested.table.loc[fold, ["gamma", "lam"]]) == chosen
-        expected[outer == fold], total = evaluate(chosen, outer != fold, outer == fold)
-        totals.append(total)
+        at = np.where(rss <= rss.min() + error[rss.argmin()], agreement.mean(axis=1), -2).argmax()
+        assert tuple(nested.table.loc[fold, ["gamma", "lam"]]) == points[at]
+        model = cd.MTCoReg(*points[at], tol=1e-9, view_weights=best_weights(*tried[at][:2], known))
+        model.fit(part(views, ~held), known, age[~held])
+        expected[held], scores = (call(part(views, held), age[held]) for call in (model.predict, model.transform))
+        alone = LinearRegression().fit(age[~held], known).predict(age[held])
+        totals.append(np.ravel(per_fold(0 * outer[held], y[held], expected[held], alone, np.transpose(scores))))
     loss, null, agreement = np.mean(totals, axis=0)
     assert_allclose(nested.predictions, expected, atol=1e-5)
     assert [nested.scores["rss"], nested.scores["correlation"]] == pytest.approx([loss / null, agreement], abs=1e-5)
@@ -129,7 +135,8 @@ def test_logistic_scores_equal_scikit_learns_metrics(people):
     *views, samples = people
     y, model = samples["ill"].to_numpy(), cd.MTCoReg(0.25, 0.05, loss="logistic", tol=1e-9)
     nested, chance, aucs = nest(model, views, samples, outcome="ill"), np.empty(len(y)), []
-    for held in (nested.folds.to_numpy() == fold for fold in range(3)):
+    for held, weights in zip(nested.folds.to_numpy() == np.c_[:3], nested.view_weights, strict=True):
+        model.set_params(view_weights=weights)
         chance[held] = model.fit(part(views, ~held), y[~held]).predict_proba(part(views, held))[:, 1]
         aucs.append(roc_auc_score(y[held], chance[held]))
     assert nested.scores["auc"] == pytest.approx(np.mean(aucs))

@@ -83,10 +83,14 @@ def noise(tmp_path):
 @pytest.mark.parametrize(
     ("run", "headline", "finding"),
     [
-        ("demo_run", "score is predicted beyond the covariates, and the views agree", "LD blocks are stable"),
+        (
+            "demo_run",
+            "score is predicted beyond the covariates, and the views agree",
+            "in snps) are associated with score",
+        ),
         ("breast_tcga", "subtype is predicted, and the views agree", "45 with subtype Basal"),
-        ("mouse_hs1940", "CoatColour is predicted", "stable: 7:8"),
-        ("noise", "This run found nothing:", "Nothing is stable"),
+        ("mouse_hs1940", "CoatColour is predicted", "chromosome 7 at 8"),
+        ("noise", "This run found nothing:", "no locus is associated"),
     ],
 )
 def test_a_report_reads_well_in_a_browser(run, headline, finding, browser, request, tmp_path):

@@ -12,9 +12,9 @@ def test_the_demo_finds_what_it_planted_and_can_be_run_again(demo):
     again = coreg("demo", "-o", demo)
     assert again.returncode == 0, again.stderr
     assert files(demo / "results") == before
-    found = re.findall(r"(\d) of (\d) planted .* elsewhere: (\d+)", again.stdout)
-    assert len(found) == 2
-    assert all(2 * int(hit) > int(planted) and false == "0" for hit, planted, false in found)
+    counts = re.findall(r"(\d+) found by (?:the loci|a t-test).* with (\d+) false", again.stdout)
+    blobs, _, loci, by_t_test = ((int(found), int(false)) for found, false in counts)
+    assert blobs[0] >= 7 and loci[0] >= 2 * by_t_test[0] > 0 and blobs[1] + loci[1] <= 1
     assert again.stdout.strip().endswith(str(demo / "results" / "report.html"))
 
 

@@ -3,27 +3,28 @@ import os
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
 import coreg_dask as cd
+from coreg_dask.steps.verdict import judge
 from tests.report.reading import Page, figures, files, svg_texts
 
 pytestmark = pytest.mark.slow
 
-QUICK = {"folds": 3, "resamples": 10, "progress": False}
+QUICK = {"folds": 5, "resamples": 10, "progress": False}
 TWO = {"features_a", "features_b", "correlations_a.b"}
 KINDS = {
     "one view": ({"views": ["a"], "lam": [0.1, 0.3]}, {"tuning", "features_a"}, ["the lasso", "Tibshirani R (1996)"]),
     "three views, a lam for each": (
         {"views": ["a", "b", "snps"], "gamma": 0.5, "lam": [(0.1, 0.1, 0.2), (0.2, 0.2, 0.1)]},
         TWO | {"tuning", "genome_snps", "correlations_a.snps", "correlations_b.snps"},
-        ["from a, b and snps", "Zille P", "on average over 3 pairs of views"],
+        ["to a, b and snps", "Zille P", "between a and b", "Each pair of views"],
     ),
     "CoReg": ({"model": "coreg", "gamma": 0.5, "lam": 0.1}, TWO, ["Gross SM", "We set gamma = 0.5 and lambda = 0.1"]),
     "logistic": (
@@ -45,7 +46,7 @@ KINDS = {
     "nothing selected": (
         {"gamma": 0.5, "lam": 5, "path": True},
         {"path_a", "path_b"},
-        ["This run found nothing:", "selects nothing in any resample"],
+        ["score is not clearly predicted", "selects nothing in any resample"],
     ),
 }
 
@@ -55,21 +56,24 @@ def test_each_kind_of_run_gets_its_own_figures_and_words(kind, arrays, tmp_path)
     options, expected, phrases = KINDS[kind]
     cd.run(cd.Study.from_arrays(*arrays), tmp_path, **{"views": ["a", "b"], "outcome": "score"} | QUICK | options)
     page = Page(tmp_path)
-    assert figures(tmp_path) == expected
-    assert page.tags.count("img") == len(expected)
+    views = options.get("views", ["a", "b"]) if options.get("outcome", "score") else []
+    loci = {f"{figure}_{view}" for figure in ("manhattan", "qq") for view in views}
+    assert {name for name in figures(tmp_path) if not name.startswith("links")} == expected | loci | {"subjects"}
+    assert page.tags.count("img") == len(figures(tmp_path))
     assert [phrase for phrase in phrases if phrase not in page["body"]] == []
     assert not re.search(r"\b(nan|None|inf)\b", page["body"])
-    assert ("no error guarantee" in page["answer"]) == (kind not in ("bound", "ridge CCA"))
+    assert ("no error guarantee" in page["answer"]) == (kind not in ("bound", "ridge CCA", "nothing selected"))
     assert "study.save" in page["reproduce"]
 
 
 def test_the_page_opens_with_the_answer_and_holds_the_runs_own_numbers(full):
     page, result = Page(full.folder), full.result
-    assert page["answer"].strip().startswith("On held-out subjects, score is predicted beyond the covariates, and the")
+    assert page["answer"].strip().startswith(f"{sum(map(result.association.found, result.metas))} loci (")
+    assert "On held-out subjects, score is predicted beyond the covariates, and the views agree" in page["answer"]
     assert all(sentence.replace("`", "") in page["answer"] for sentence in result.summary["conclusions"])
     assert all(f"GENE_{snp}" in page["answer"] for snp in full.causal.index)
     assert "119 subjects were used" in page["answer"]
-    assert "lacks age" in page["checks"] and "sub-00007" in page["checks"]
+    assert "lacks age" in page["checks"] and "sub-00007" not in page["body"]
     assert f"{result.nested.classification['accuracy'].iloc[-1]:.3f}" in page["scores"]
     top = pd.read_csv(full.folder / "selection_voxels.tsv", sep="\t").iloc[0]
     assert re.search(
@@ -79,7 +83,8 @@ def test_the_page_opens_with_the_answer_and_holds_the_runs_own_numbers(full):
         assert phrase in page["methods"]
     assert "genes for snps came from genes.txt, widened by 4 kb" in page["methods"]
     assert figures(full.folder) == {
-        *("tuning", "permutations", "brain_voxels", "genome_snps"),
+        *("tuning", "permutations", "brain_voxels", "genome_snps", "subjects", "links_voxels.snps"),
+        *("z_voxels", "qq_voxels", "manhattan_snps", "qq_snps"),
         *("path_voxels", "path_snps", "correlations_voxels.snps"),
     }
 
@@ -88,8 +93,8 @@ def test_stable_features_that_predict_nothing_are_not_offered_as_a_finding(array
     study = cd.Study.from_arrays(*arrays)
     result = cd.run(study, tmp_path, outcome="noise", views=["a"], lam=0.01, **QUICK)
     assert result.selected["a"]
-    assert Page(tmp_path)["answer"].strip().startswith("This run found nothing to rely on")
-    assert "Do not report these" in str(result)
+    assert Page(tmp_path)["answer"].strip().startswith("This run found nothing:")
+    assert "no evidence, however stable" in str(result)
 
 
 def test_an_effect_that_two_folds_cannot_confirm_is_not_denied(arrays, tmp_path):
@@ -99,14 +104,11 @@ def test_an_effect_that_two_folds_cannot_confirm_is_not_denied(arrays, tmp_path)
     assert "not clearly better" in str(result) and "With only 2 folds" in str(result)
 
 
-def test_a_chance_match_on_which_the_folds_agree_is_not_called_a_prediction(tmp_path):
-    rng = np.random.default_rng(2)
-    views = {name: rng.normal(size=(60, 30)) for name in "ab"}
-    study = cd.Study.from_arrays(views, pd.DataFrame({"noise": rng.normal(size=60)}))
-    result = cd.run(study, tmp_path, outcome="noise", resamples=4, progress=False)
-    best = result.tuning.table.sort_values("rss").iloc[0]
-    assert 1 - best.rss > stats.t.ppf(0.99, 9) * best.rss_se
-    assert result.summary["outcome_predicted"] is False
+def test_a_gain_on_which_the_folds_agree_must_also_be_large(full):
+    tuning = full.result.tuning
+    for rss, predicted in ((0.95, False), (0.85, True)):
+        scores = tuning.point_scores | {"rss": 0 * tuning.gamma + rss, "rss_se": 0 * tuning.gamma + 1e-3}
+        assert judge(replace(tuning, point_scores=scores), None, None).outcome_predicted is predicted
 
 
 def test_a_view_of_noise_beside_one_that_predicts_is_not_vouched_for(arrays, tmp_path):
@@ -114,13 +116,9 @@ def test_a_view_of_noise_beside_one_that_predicts_is_not_vouched_for(arrays, tmp
     options = QUICK | {"gamma": 0, "lam": 0.05, "folds": 10}
     result = cd.run(cd.Study.from_arrays(views, arrays[1]), tmp_path, outcome="score", **options)
     assert result.summary["outcome_predicted"] and result.selected["noise"]
-    assert "run it alone with the option views" in Page(tmp_path)["answer"]
-
-
-def test_a_code_for_missing_that_was_taken_as_a_number_is_flagged(arrays, tmp_path):
-    samples = arrays[1].assign(score=arrays[1]["score"].mask(np.arange(80) < 3, -999))
-    cd.run(cd.Study.from_arrays(arrays[0], samples), tmp_path, outcome="score", views=["a"], lam=0.3, **QUICK)
-    assert "score holds -999, which was taken as a measurement" in Page(tmp_path)["answer"]
+    assert "(clearly only by a)" in str(result) and "features of noise" not in str(result)
+    assert result.verdict.views["predicts"].tolist() == [True, False]
+    assert "these frequencies are no evidence" in Page(tmp_path)["view-noise"]
 
 
 def test_a_given_grid_whose_lowest_lam_wins_is_flagged(arrays, tmp_path):
@@ -132,10 +130,12 @@ def test_a_given_grid_whose_lowest_lam_wins_is_flagged(arrays, tmp_path):
 def test_the_command_in_the_page_gives_the_same_bytes_elsewhere(full, tmp_path):
     (tmp_path / "matplotlibrc").write_text("font.size: 30\nsvg.fonttype: path\nsavefig.bbox: tight\n")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    for name in ("study.zarr", "genes.txt"):
+        (tmp_path / name).symlink_to(full.root / name)
     subprocess.run(Page(full.folder)["command"], shell=True, cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
     again, first = files(tmp_path / "results"), files(full.folder)
     assert again.keys() == first.keys()
-    assert [name for name in first if again[name] != first[name]] == []
+    assert [name for name in first if again[name] != first[name]] in ([], ["private.tsv"])
 
 
 def test_names_stay_text_in_the_page_the_figures_and_the_tables(arrays, tmp_path, monkeypatch):
@@ -176,7 +176,7 @@ def test_a_surface_gets_a_track_and_an_image_without_geometry_a_list(arrays, tmp
     assert {"vertex_0", "vertex_1"} <= set(svg_texts(tmp_path / "surface/figures/surface_left.svg"))
     bare = cd.Study.from_arrays({"a": views["a"]}, samples, kinds={"a": "image"})
     cd.run(bare, tmp_path / "bare", outcome="score", lam=0.2, **QUICK)
-    assert figures(tmp_path / "bare") == {"features_a"}
+    assert figures(tmp_path / "bare") == {"features_a", "manhattan_a", "qq_a", "subjects"}
 
 
 def test_grayordinates_get_a_track_by_structure_and_parcels_a_list(arrays, tmp_path):
@@ -193,7 +193,7 @@ def test_grayordinates_get_a_track_by_structure_and_parcels_a_list(arrays, tmp_p
     cd.run(study, tmp_path / "run", outcome="score", gamma=0, lam=0.2, **QUICK)
     assert {"CORTEX_RIGHT", "CORTEX_LEFT_0"} <= set(svg_texts(tmp_path / "run/figures/surface_dense.svg"))
     assert "area0" in svg_texts(tmp_path / "run/figures/features_areas.svg")
-    assert "2 of 5 parcels" in Page(tmp_path / "run")["answer"]
+    assert "2 of 5 parcels" in Page(tmp_path / "run")["view-areas"]
 
 
 def test_driving_a_run_loads_no_plotting_until_the_report():

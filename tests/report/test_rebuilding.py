@@ -47,7 +47,7 @@ def test_another_threshold_reaches_every_file_and_stays(folder, finished):
     stable = table["selected"].sum()
     assert stable == (table["frequency"] >= 0.2).sum() > (table["frequency"] >= 0.9).sum()
     assert json.loads((folder / "summary.json").read_text())["views"]["a"]["stable"] == stable
-    assert f"{stable} of 40 features reached frequency 0.2" in Page(folder)["answer"]
+    assert f"{stable} of 40 features reached frequency 0.2" in Page(folder)["view-a"]
     assert "--threshold 0.2" in Page(folder)["command"]
     assert cd.open_run(folder).result().thresholds == cd.write_report(folder).thresholds == {"a": 0.2}
 
@@ -65,7 +65,7 @@ def test_regions_are_added_without_refitting(full, tmp_path):
     assert report(folder, "--regions", f"voxels={tmp_path / 'parts.tsv'}").exit_code == 0
     table = pd.read_csv(folder / "regions_voxels.tsv", sep="\t")
     assert table[["region", "selected"]].to_numpy().tolist() == [["insula", True]]
-    assert "1 region is stable: insula" in Page(folder)["answer"] and "parts.tsv" in Page(folder)["command"]
+    assert "1 region is stable: insula" in Page(folder)["view-voxels"] and "parts.tsv" in Page(folder)["command"]
     assert "insula" in svg_texts(folder / "figures/brain_voxels.svg")
     assert files(folder)["regions_snps.tsv"] == files(full.folder)["regions_snps.tsv"]
     assert cd.open_run(folder).progress().state == "done"
@@ -143,7 +143,7 @@ def test_a_killed_report_leaves_one_threshold_and_is_mended_by_the_next(call, co
 import itertools, os, coreg_dask as cd
 from coreg_dask.runs import outputs
 real, calls = outputs.{call}, itertools.count(1)
-outputs.{call} = lambda *arguments: os.kill(os.getpid(), 9) if next(calls) == {count} else real(*arguments)
+outputs.{call} = lambda *a, **k: os.kill(os.getpid(), 9) if next(calls) == {count} else real(*a, **k)
 cd.write_report({str(folder)!r}, threshold=0.2)
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == -9

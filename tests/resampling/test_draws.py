@@ -70,7 +70,7 @@ def test_an_exchange_swaps_whole_families(seed):
 
 @given(st.integers(1, 400), st.integers(1, 400))
 def test_batches_cover_a_job_once_and_an_extension_keeps_the_finished_ones(first, second):
-    done, job = batches(Refits(None, None, "", first)), Refits(None, None, "", second)
+    done, job = batches(Refits(None, None, None, "", first)), Refits(None, None, None, "", second)
     plan = batches(job, done)
     assert [item for items in plan for item in items] == list(range(job.items))
     assert second < first or set(done) <= set(plan)

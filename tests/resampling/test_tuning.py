@@ -1,12 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
 import coreg_dask as cd
-from tests.solvers.oracle import planted, standardise
+from tests.solvers.oracle import best_weights, held_out_parts, planted, standardise, weighted_by_other_folds
 
 pytestmark = pytest.mark.filterwarnings("ignore:lam .* leaves view")
 VIEWS, Y = planted(0, subjects=100, widths=(1200, 40))
@@ -29,10 +30,12 @@ def test_scores_are_those_of_a_plain_loop(client, model):
         SAMPLES["y"].to_numpy(),
         cd.cross_validate(model, STUDY, outcome="y", covariates="age", folds=5, client=client),
     )
-    errors, correlations = [], []
+    baseline, parts, _ = held_out_parts(model, VIEWS, y, AGE, fold := tuned.folds.to_numpy())
+    predicted, errors, correlations = weighted_by_other_folds(fold, baseline, parts, y), [], []
+    np.testing.assert_allclose(tuned.view_weights, best_weights(baseline, parts, y), atol=1e-6)
     for fitted, training, held, views in by_hand(model, y, tuned):
         null = LinearRegression().fit(AGE[training], y[training]).predict(AGE[held])
-        errors.append([np.square(y[held] - each).sum() for each in (fitted.predict(views, AGE[held]), null)])
+        errors.append([np.square(y[held] - each).sum() for each in (predicted[held], null)])
         correlations.append(np.corrcoef(fitted.transform(views, AGE[held]))[0, 1])
     (row,), (loss, null) = tuned.table.to_dict("records"), np.transpose(errors)
     assert row["rss"] == pytest.approx(loss.sum() / null.sum()) and row["rss"] < 0.8
@@ -44,9 +47,9 @@ def test_scores_are_those_of_a_plain_loop(client, model):
 def test_logistic_scores_are_those_of_a_plain_loop(client):
     model, y = cd.MTCoReg(0.25, 0.05, loss="logistic"), SAMPLES["case"].to_numpy()
     tuned = cd.cross_validate(model, STUDY, outcome="case", covariates="age", folds=5, client=client)
-    chances, areas = np.empty((2, 100)), []
-    for fitted, training, held, views in by_hand(model, y, tuned):
-        chances[0, held] = fitted.predict_proba(views, AGE[held])[:, 1]
+    chances, areas, fold = np.empty((2, 100)), [], tuned.folds.to_numpy()
+    chances[0] = expit(weighted_by_other_folds(fold, *held_out_parts(model, VIEWS, y, AGE, fold)[:2], y, True))
+    for _, training, held, _ in by_hand(model, y, tuned):
         null = LogisticRegression(C=1e12, tol=1e-10).fit(AGE[training], y[training])
         chances[1, held] = null.predict_proba(AGE[held])[:, 1]
         areas.append(roc_auc_score(y[held], chances[0, held]))

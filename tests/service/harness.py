@@ -191,6 +191,7 @@ def tables(folder):
     fs, root = fsspec.url_to_fs(str(folder))
     fs.invalidate_cache()
     found = {Path(path).name: fs.cat_file(path) for path in fs.glob(f"{root}/*.tsv")}
+    del found["private.tsv"]  # It names the study's address.
     assert {"cv.tsv", "selection_voxels.tsv", "selection_snps.tsv"} <= found.keys()
     return found
 

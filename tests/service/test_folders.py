@@ -122,13 +122,13 @@ def test_nothing_is_written_inside_a_study(inside, study, simulation, finished, 
 
 
 def test_a_disk_that_takes_no_more(study, finished, expected, processes, tmp_path):
-    """The limit on a file's size lets the first stages through, and fails the write of a batch of refits."""
-    allowance = next(finished.glob("run.zarr/checkpoints/refits-*/0-50.npz")).stat().st_size - 1
+    """The limit on a file's size lets the first stages through, and fails the write of the loci's tests."""
+    allowance = max(path.stat().st_size for path in finished.glob("run.zarr/checkpoints/loci-*/*.npz")) - 1
     command = processes.run(
         study, tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (allowance, allowance))
     )
-    assert f"Cannot write {tmp_path}/run.zarr/checkpoints/refits-" in said(command, 1)
-    assert cd.open_run(tmp_path).progress().stage == "refits"
+    assert f"Cannot write {tmp_path}/run.zarr/checkpoints/loci-" in said(command, 1)
+    assert cd.open_run(tmp_path).progress().stage.startswith("loci-")
     cd.run(study, tmp_path, progress=False, **OPTIONS)
     assert tables(tmp_path) == expected
 

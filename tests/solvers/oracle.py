@@ -1,6 +1,9 @@
 """The definitions, written densely and slowly, with none of the solvers' code."""
 
 import numpy as np
+from scipy.optimize import lsq_linear, minimize
+from scipy.special import expit
+from sklearn.base import clone
 
 
 def standardise(values, covariates=None):
@@ -62,3 +65,47 @@ def sparse_cca(first, second, lam, components):
         cross = cross - (u @ cross @ v) * np.outer(u, v)
         found.append((u, v))
     return [np.column_stack(side) for side in zip(*found, strict=True)]
+
+
+def view_parts(fitted, views, covariates=None):
+    """An estimator's prediction from the covariates alone, and what each view adds, on the scale of log-odds if any."""
+    own, found = fitted._view_weights, []
+    for fitted._view_weights in np.eye(1 + len(views), len(views), -1):
+        found.append(getattr(fitted, "decision_function", fitted.predict)(views, covariates))
+    fitted._view_weights = own
+    return found[0], np.transpose(found[1:] - found[0])
+
+
+def best_weights(baseline, parts, y, logistic=False):
+    """By scipy's bounded solvers."""
+    if not logistic:
+        return lsq_linear(parts, y - baseline, (0, 2), method="bvls").x
+
+    def loss(weights):
+        odds = baseline + parts @ weights
+        return np.sum(np.logaddexp(0, odds) - y * odds), parts.T @ (expit(odds) - y)
+
+    return minimize(loss, np.ones(parts.shape[1]), jac=True, bounds=[(0, 2)] * parts.shape[1], tol=1e-14).x
+
+
+def weighted_by_other_folds(fold, baseline, parts, y, logistic=False):
+    weights = np.array(
+        [best_weights(baseline[fold != k], parts[fold != k], y[fold != k], logistic) for k in range(fold.max() + 1)]
+    )
+    return baseline + (parts * weights[fold]).sum(axis=1)
+
+
+def held_out_parts(model, views, y, covariates, fold):
+    """`view_parts` and the views' scores for each subject, from the fit to the other folds. Fold -1 is left out."""
+    found = np.zeros((len(y), 1 + 2 * len(views)))
+    for k in range(fold.max() + 1):
+        train, test = (
+            [None if each is None else each[rows] for each in (*views, covariates)]
+            for rows in ((fold >= 0) & (fold != k), fold == k)
+        )
+        fitted = clone(model).fit(train[:-1], y[(fold >= 0) & (fold != k)], train[-1])
+        found[fold == k] = np.column_stack(
+            [*view_parts(fitted, test[:-1], test[-1]), *fitted.transform(test[:-1], test[-1])]
+        )
+    found = found[fold >= 0]
+    return found[:, 0], found[:, 1 : 1 + len(views)], found[:, 1 + len(views) :]

@@ -37,6 +37,6 @@ with tempfile.TemporaryDirectory() as scratch:
         for path in sorted(kept.rglob("*")):
             if path.is_file() and path.suffix not in (".svg", ".html", ".gz", ".npz"):
                 content = path.read_bytes()
-                if path.suffix == ".json":
+                if path.suffix in (".json", ".tsv"):
                     content = content.replace(f"{scratch}/".encode(), b"")
                 archive.writestr(str(path.relative_to(kept)), content)
