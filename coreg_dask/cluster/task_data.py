@@ -36,7 +36,7 @@ class TaskData:
         keys = [f"{name}/{view}/{hashlib.sha256(keep.tobytes()).hexdigest()}" for view in views]
         sources = [study.source(view) for view in views]
         if study.address:
-            return cls(keys, keep, sources, study.address, study.fingerprint)
+            return cls(keys, keep, sources, study.address, study.stored_fingerprint or "")
         in_memory.update(zip(keys, sources, strict=True))
         return cls(keys, keep)
 

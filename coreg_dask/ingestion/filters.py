@@ -1,4 +1,4 @@
-"""Which features a study keeps, judged on the subjects that it keeps."""
+"""Which features a study keeps, judged on the subjects who have the view."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -7,11 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coreg_dask.errors import InputError
 from coreg_dask.readers.missing import as_calls_if_whole, is_missing, with_nan
 
 _ROUNDING = 1e-9
-_DOSAGE_SLACK = 0.01  # Printed dosages and stored probabilities are rounded.
 
 
 @dataclass(frozen=True)
@@ -37,17 +35,26 @@ class Filter:
             failed[f"minor allele frequency below {self.maf:g}"] = np.minimum(share, 1 - share) < self.maf - _ROUNDING
         return failed
 
+    def phrases(self) -> list[str]:
+        """What a feature had to be, for a methods paragraph."""
+        rules = {
+            f"missing in at most {100 * self.max_missing:g}% of subjects": self.max_missing < 1,
+            "not constant": self.must_vary,
+            f"minor allele frequency of at least {self.maf:g}": self.maf > 0,
+        }
+        return [phrase for phrase, applies in rules.items() if applies]
+
 
 UNMASKED_IMAGES = Filter(max_missing=0.01, must_vary=True)
 
 
 class Filtered(NamedTuple):
     kept: np.ndarray
-    dropped: dict[str, int]
+    dropped: Counter[str]
     dtype: np.dtype
 
 
-def apply_filter(name: str, slabs: Iterable[np.ndarray], rule: Filter, *, genotypes: bool) -> Filtered:
+def apply_filter(slabs: Iterable[np.ndarray], rule: Filter, *, genotypes: bool) -> Filtered:
     """Apply a filter, and find the type that holds the view: genotypes are int8 unless a dosage is fractional."""
     kept, dtype = [], np.dtype(np.int8)
     dropped: Counter[str] = Counter()
@@ -57,21 +64,7 @@ def apply_filter(name: str, slabs: Iterable[np.ndarray], rule: Filter, *, genoty
             dropped[reason] += int(np.count_nonzero(passing & failed))
             passing &= ~failed
         kept.append(passing)
-        if genotypes and slab.dtype != np.int8:
-            _check_dosages(name, slab, sum(map(len, kept)) - len(slab))
+        if genotypes and slab.dtype != np.int8 and dtype == np.int8:
             slab = as_calls_if_whole(slab)
         dtype = np.promote_types(dtype, slab.dtype)
-    if not any(passing.any() for passing in kept):
-        counts = "; ".join(f"{count:,} dropped ({reason})" for reason, count in (+dropped).items())
-        raise InputError(f"View {name!r} has no features left: {counts}.")
-    return Filtered(np.concatenate(kept), dict(+dropped), dtype)
-
-
-def _check_dosages(name: str, slab: np.ndarray, start: int) -> None:
-    outside = np.abs(slab - 1) > 1 + _DOSAGE_SLACK
-    if outside.any():
-        variant, subject = np.argwhere(outside)[0]
-        raise InputError(
-            f"In view {name!r}, variant number {start + variant + 1:,} has the value {slab[variant, subject]:g}. "
-            "Allele counts and dosages lie between 0 and 2."
-        )
+    return Filtered(np.concatenate(kept), dropped, dtype)

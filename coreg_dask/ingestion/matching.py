@@ -1,117 +1,138 @@
 """Matching the subjects of each input to the phenotypes, by ID as text and never by position."""
 
-import re
 from collections import Counter
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Iterable
 
 import numpy as np
 
 from coreg_dask.errors import InputError
+from coreg_dask.ingestion import remedies
+from coreg_dask.ingestion.spellings import canonical, core, letters_and_digits, pairs_by
 from coreg_dask.readers.block import Subjects
 
 
-class Match(NamedTuple):
-    """The subjects who are in the phenotypes and in a view, in the phenotypes' order, and why the others are left out.
+class Matcher:
+    """`mode` settles IDs that differ only in spelling: "loose" joins them, "exact" parts them, and None refuses.
 
-    `view_rows` holds each subject's row in each view's input, or -1 where they are not in it.
+    If an IID repeats in different families of any of the `sources`, subjects are told apart, and named, by FID_IID.
     """
 
-    ids: list[str]
-    phenotype_rows: np.ndarray
-    view_rows: dict[str, np.ndarray]
-    reasons: dict[str, str]
+    def __init__(self, sources: Iterable[Subjects], mode: str | None) -> None:
+        if mode not in (None, "exact", "loose"):
+            raise InputError(f"IDs are matched as 'exact' or 'loose', not {mode!r}.")
+        self._mode = mode
+        self._ambiguous = {subject for source in sources for subject in _in_several_families(source)}
+        self.notes: list[str] = []
 
+    def keys(self, source: Subjects) -> list[str]:
+        return source.keys(bool(self._ambiguous))
 
-def match_subjects(
-    phenotypes: Subjects, views: Mapping[str, Subjects], mode: str | None, *, complete: bool = False
-) -> Match:
-    """`mode` settles IDs that differ only in spelling: "loose" joins them, "exact" parts them, and None refuses."""
-    if mode not in (None, "exact", "loose"):
-        raise InputError(f"IDs are matched as 'exact' or 'loose', not {mode!r}.")
-    with_families = [source for source in (phenotypes, *views.values()) if source.families]
-    ambiguous = {subject for source in with_families for subject, count in Counter(source.ids).items() if count > 1}
-    keys = list(phenotypes.positions(bool(ambiguous)))
-    links = {name: _link(phenotypes, view, ambiguous, mode) for name, view in views.items()}
-    reasons = {}
-    for row, key in enumerate(keys):
-        lacking = [name for name, link in links.items() if row not in link]
-        if lacking and (complete or len(lacking) == len(links)):
-            reasons[key] = f"not in view {' or '.join(lacking)}"
-    rows = [row for row, key in enumerate(keys) if key not in reasons]
-    if not rows:
-        counts = ", ".join(f"{len(link):,} are in {name}" for name, link in links.items())
-        raise InputError(f"No subject is in every view. Of the {len(keys):,} in {phenotypes.origin}, {counts}.")
-    for name, view in views.items():
-        linked = set(links[name].values())
-        strangers = (key for row, key in enumerate(view.keys(bool(ambiguous))) if row not in linked)
-        reasons |= {key: "not in the phenotype table" for key in strangers if key not in reasons}
-    view_rows = {name: np.array([link.get(row, -1) for row in rows]) for name, link in links.items()}
-    return Match([keys[row] for row in rows], np.array(rows), view_rows, reasons)
-
-
-def _link(phenotypes: Subjects, view: Subjects, ambiguous: set[str], mode: str | None) -> dict[int, int]:
-    """Map rows of the phenotypes to rows of the view."""
-    ours, theirs = phenotypes.positions(bool(ambiguous)), view.positions(bool(ambiguous))
-    link = {ours[key]: row for key, row in theirs.items() if key in ours}
-    if not view.families:
-        ours = _other_spellings(phenotypes, ambiguous) | ours
-    elif not phenotypes.families:
-        theirs = _other_spellings(view, ambiguous) | theirs
-    linked = set(link.values())
-    for key, row in theirs.items():
-        if key in ours and row not in linked and ours[key] not in link:
-            link[ours[key]] = row
-            linked.add(row)
-    if mode != "exact":
-        spare = {key: row for key, row in ours.items() if row not in link}
-        unlinked = {key: row for key, row in theirs.items() if row not in linked}
-        link |= _loose_link(phenotypes, spare, view, unlinked, mode)
-    if not link:
-        raise InputError(
-            f"{phenotypes.origin} and {view.origin} have no IDs in common. The first has "
-            f"{_examples(phenotypes, ambiguous)}, and the second has {_examples(view, ambiguous)}. Tables have a row "
-            "for each subject; if their IDs are in another column, give `id_column`."
-        )
-    return link
-
-
-def _other_spellings(source: Subjects, ambiguous: set[str]) -> dict[str, int]:
-    """How a file with one ID field may name these subjects. PLINK exports FID_IID, where FID is often 0 or the IID."""
-    spellings: dict[str, int] = {}
-    for row, (subject, joined) in enumerate(zip(source.ids, source.keys(True), strict=True)):
-        plain = () if subject in ambiguous else (subject, f"0_{subject}", f"{subject}_{subject}")
-        spellings |= dict.fromkeys((*plain, joined), row)
-    return spellings
-
-
-def _loose_link(
-    phenotypes: Subjects, ours: dict[str, int], view: Subjects, theirs: dict[str, int], mode: str | None
-) -> dict[int, int]:
-    by_core: dict[str, list[str]] = {}
-    for key in ours:
-        by_core.setdefault(_core(key), []).append(key)
-    link: dict[int, int] = {}
-    for key, row in theirs.items():
-        if not (alike := by_core.get(_core(key))):
-            continue
-        if mode is None:
-            raise InputError(
-                f"IDs are spelled differently: {phenotypes.origin} has {alike[0]!r}, and {view.origin} has {key!r}. "
-                "Give `match_ids='loose'` to ignore leading zeros, a 'sub-' prefix and letter case, "
-                "or `match_ids='exact'` if these are different people."
+    def rows(self, phenotypes: Subjects, other: Subjects) -> np.ndarray:
+        """Each row of the phenotypes' row in the other input, or -1. An ID may only repeat if it matches nothing."""
+        our_keys, their_keys = (_canonical(self.keys(source)) for source in (phenotypes, other))
+        ours, theirs = _positions(our_keys), _positions(their_keys)
+        link = {ours[key]: row for key, row in theirs.items() if key in ours}
+        if len(link) < min(len(ours), len(theirs)):
+            self._link_other_spellings(link, phenotypes, ours, other, theirs)
+        if not link:
+            examples = (", ".join(map(repr, keys[:3])) or "none" for keys in (our_keys, their_keys))
+            raise remedies.elsewhere(phenotypes, other) or InputError(
+                f"{phenotypes.origin} and {other.origin} have no IDs in common. The first has {next(examples)}, and "
+                f"the second has {next(examples)}. If a table's IDs are in another column, give `id_column`."
             )
-        if len(candidates := sorted({ours[each] for each in alike})) > 1:
-            raise phenotypes.repeated(key, *candidates)
-        if link.setdefault(candidates[0], row) != row:
-            raise view.repeated(alike[0], link[candidates[0]], row)
-    return link
+        _require_once(phenotypes, our_keys, len(ours), link.keys())
+        _require_once(other, their_keys, len(theirs), link.values())
+        for table, own, others in ((phenotypes, ours, theirs), (other, theirs, ours)):
+            if table.headings and table.headings[0] in others and table.headings[0] not in own:
+                raise remedies.headless(table, table.headings[0])
+        rows = np.full(len(our_keys), -1)
+        rows[list(link)] = list(link.values())
+        return rows
+
+    def _link_other_spellings(
+        self, link: dict[int, int], phenotypes: Subjects, ours: dict[str, int], other: Subjects, theirs: dict[str, int]
+    ) -> None:
+        def spare(positions: dict[str, int], taken: Iterable[int]) -> dict[str, int]:
+            rows = set(taken)
+            return {key: row for key, row in positions.items() if row not in rows}
+
+        our_names = ours if other.families else self._exported(phenotypes, spare(ours, link).values()) | ours
+        their_names = theirs
+        if other.families and not phenotypes.families:
+            their_names = self._exported(other, spare(theirs, link.values()).values()) | theirs
+        linked = set(link.values())
+        for key, row in their_names.items():
+            if key in our_names and row not in linked and our_names[key] not in link:
+                link[our_names[key]] = row
+                linked.add(row)
+        if self._mode == "exact":
+            return
+        link |= self._loose_link(phenotypes, spare(our_names, link), other, spare(their_names, link.values()))
+        ours, theirs = spare(ours, link), spare(theirs, link.values())
+        for first, second in pairs_by(lambda key: [letters_and_digits(key)], ours, theirs):
+            if self._mode is None:
+                raise remedies.respelled(phenotypes, other, first, second)
+            link[ours.pop(first)] = theirs.pop(second)
+        if ours and theirs and (error := remedies.paired_up(phenotypes, list(ours), other, list(theirs))):
+            if not link:
+                raise remedies.elsewhere(phenotypes, other) or error
+            if self._mode is None:
+                raise error
+            self.notes.append(
+                f"Some IDs of {other.label} resemble IDs of the phenotypes, and were still taken for other people's. "
+                "Compare those who were left out."
+            )
+
+    def _exported(self, source: Subjects, rows: Iterable[int]) -> dict[str, int]:
+        """How a file with one ID field may name these subjects. PLINK exports FID_IID, with a FID of 0 or the IID."""
+        spellings: dict[str, int] = {}
+        for row in rows:
+            subject = source.ids[row]
+            plain = () if subject in self._ambiguous else (subject, f"0_{subject}", f"{subject}_{subject}")
+            joined = [f"{source.families[row]}_{subject}"] if source.families else []
+            spellings |= dict.fromkeys((*plain, *joined), row)
+        return spellings
+
+    def _loose_link(
+        self, phenotypes: Subjects, ours: dict[str, int], other: Subjects, theirs: dict[str, int]
+    ) -> dict[int, int]:
+        by_core: dict[str, list[str]] = {}
+        for key in ours if theirs else ():
+            by_core.setdefault(core(key), []).append(key)
+        link: dict[int, int] = {}
+        for key, row in theirs.items():
+            if not (alike := by_core.get(core(key))):
+                continue
+            if self._mode is None:
+                raise remedies.respelled(phenotypes, other, alike[0], key)
+            if len(candidates := sorted({ours[each] for each in alike})) > 1:
+                raise remedies.repeated(phenotypes, key, candidates)
+            if link.setdefault(candidates[0], row) != row:
+                raise remedies.repeated(other, alike[0], [link[candidates[0]], row])
+        return link
 
 
-def _core(key: str) -> str:
-    """An ID without what BIDS adds and what spreadsheets take away or append."""
-    return re.sub(r"^(sub[-_])?0*(?=.)|(?<=\d)\.0$", "", key.lower())
+def _in_several_families(source: Subjects) -> list[str]:
+    if not source.families or len(set(source.ids)) == len(source.ids):
+        return []
+    counts = Counter(subject for _, subject in set(zip(source.families, source.ids, strict=True)))
+    return [subject for subject, count in counts.items() if count > 1]
 
 
-def _examples(source: Subjects, ambiguous: set[str]) -> str:
-    return ", ".join(map(repr, source.keys(bool(ambiguous))[:3])) or "none"
+def _canonical(keys: list[str]) -> list[str]:
+    text = "".join(keys)
+    return keys if text.isascii() and "/" not in text and "\\" not in text else list(map(canonical, keys))
+
+
+def _positions(keys: list[str]) -> dict[str, int]:
+    """Each key's first row, in the order of the rows. An empty key is nobody's."""
+    first = dict(zip(reversed(keys), reversed(range(len(keys))), strict=True))
+    first.pop("", None)
+    return first if len(first) < 2 else dict(sorted(first.items(), key=lambda item: item[1]))
+
+
+def _require_once(source: Subjects, keys: list[str], distinct: int, rows: Iterable[int]) -> None:
+    if distinct < len(keys):
+        counts = Counter(keys)
+        for key in (keys[row] for row in sorted(rows) if counts[keys[row]] > 1):
+            raise remedies.repeated(source, key, [row for row, each in enumerate(keys) if each == key])

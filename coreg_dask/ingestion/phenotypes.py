@@ -1,69 +1,79 @@
-"""A study's phenotypes: reading them for its subjects, and replacing them."""
+"""Replacing a study's phenotypes."""
 
-import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
-from coreg_dask.ingestion.inputs import require_local
-from coreg_dask.ingestion.matching import match_subjects
+from coreg_dask.ingestion.controls import PHENOTYPES, Control, Controls, Input
+from coreg_dask.ingestion.copies import mark_copies, tables_of
+from coreg_dask.ingestion.inputs import File, listed_files
+from coreg_dask.ingestion.matching import Matcher
+from coreg_dask.ingestion.people import JoinedTables
 from coreg_dask.readers.block import Subjects
-from coreg_dask.readers.subject_tables import SubjectTable, TableOptions
+from coreg_dask.readers.table_views import some
 from coreg_dask.store.addresses import Address, resolve
 from coreg_dask.store.study import Study, open_study
 from coreg_dask.store.writer import replace_samples
 
 
-def table_options(
-    id_column: str | None, missing: str | Iterable[object], decimal: str | None, encoding: str | None
-) -> TableOptions:
-    codes = [missing] if isinstance(missing, str | int | float) else missing
-    return TableOptions(id_column, tuple(str(code).strip() for code in codes), decimal, encoding)
-
-
-def sample_table(table: SubjectTable, rows: np.ndarray, ids: Sequence[str]) -> pd.DataFrame:
-    return table.phenotypes(rows).set_axis(pd.Index(ids, name="subject"))
-
-
 def replace_phenotypes(
     study: Address,
-    phenotypes: str | os.PathLike[str],
+    phenotypes: File | Sequence[File],
     *,
-    id_column: str | None = None,
+    id_column: Control = None,
+    match_by: Control = None,
+    id_pattern: Control = None,
     match_ids: str | None = None,
-    missing: str | Iterable[object] = (),
-    decimal: str | None = None,
-    encoding: str | None = None,
+    where: Control = None,
+    keep_columns: Control = None,
+    drop_columns: Control = None,
+    rename: Control = None,
+    missing: Control = None,
+    transpose: str | Sequence[str] | None = None,
+    separator: Control = None,
+    sheet: Control = None,
+    header_row: Control = None,
+    skip_rows: Control = None,
+    decimal: Control = None,
+    encoding: Control = None,
 ) -> Study:
     """Replace all phenotypes of a stored study, without touching its views.
 
-    The study keeps its subjects: those that the new table lacks get missing values, and its other rows are not used.
+    The study keeps its subjects: those that the new tables lack get missing values, and their other rows are not used.
 
     Parameters
     ----------
     study : path or URL
         The stored study.
-    phenotypes : path
-        The new table.
-    id_column, match_ids, missing, decimal, encoding : optional
+    phenotypes : path or list of paths
+        The new tables.
+    id_column, match_by, id_pattern, match_ids, where, keep_columns, drop_columns, rename, missing : optional
+        As for `ingest`.
+    transpose, separator, sheet, header_row, skip_rows, decimal, encoding : optional
         As for `ingest`.
 
     Returns
     -------
     Study
     """
-    require_local(phenotypes=phenotypes)
-    address = resolve(study)
-    subjects = open_study(address).samples.index
-    table = SubjectTable(phenotypes, table_options(id_column, missing, decimal, encoding), require_id=True)
-    match = match_subjects(table.subjects, {"study": Subjects(address, subjects.tolist())}, match_ids)
-    found = subjects[match.view_rows["study"]]
-    samples = sample_table(table, match.phenotype_rows, found).reindex(subjects)
-    notes = list(table.notes)
-    if len(absent := subjects.difference(found, sort=False)):
-        notes.append(f"{table.path.name} lacks {len(absent):,} of the study's subjects, such as {absent[0]}.")
-    if unused := len(table.subjects.ids) - len(found):
-        notes.append(f"{table.path.name} has {unused:,} rows for people who are not in the study.")
+    arguments, address = dict(locals()), resolve(study)
+    inputs = [Input(PHENOTYPES, file) for file in listed_files(PHENOTYPES, phenotypes)]
+    before, controls = open_study(address), Controls(arguments, inputs)
+    subjects = before.samples.index
+    people, stored = JoinedTables(inputs, controls, match_ids), Subjects(address, subjects.tolist(), label="the study")
+    controls.require_used()
+    matcher = Matcher([people.subjects], match_ids)
+    places = matcher.rows(people.subjects, stored)
+    rows = np.flatnonzero(places >= 0)
+    samples = people.phenotypes(rows).set_axis(subjects[places[rows]]).reindex(subjects)
+    notes = people.notes + matcher.notes
+    if absent := len(subjects) - len(rows):
+        notes.append(f"The new phenotypes lack {absent:,} of the study's subjects.")
+    if unused := len(places) - len(rows):
+        notes.append(f"The new phenotypes have {unused:,} rows for people who are not in the study.")
+    for table in tables_of(before):
+        mark_copies([table], [], samples)
+        if copies := some([table.names[at] for at in table.copies]):
+            notes.append(f"These features of view {table.label} are copies of the new phenotypes: {copies}.")
     replace_samples(address, samples, notes)
     return open_study(address)

@@ -6,6 +6,7 @@ from typing import IO, NamedTuple
 import numpy as np
 import pandas as pd
 
+from coreg_dask.errors import InputError
 from coreg_dask.readers.block import Block
 
 
@@ -41,6 +42,11 @@ class ScratchView:
 
     def add(self, block: Block) -> None:
         width, subjects = block.values.shape
+        if width != len(block.features) or block.first_subject + subjects > self.subjects:
+            raise InputError(
+                f"A file gave {width:,} x {subjects:,} values for {len(block.features):,} features and "
+                f"{self.subjects:,} subjects. It is damaged, or its parts do not belong together."
+            )
         if not self._segments or block.features is not self._segments[-1].features:
             self._write_waiting()
             step = max(1, self._slab_bytes // (self.subjects * block.values.itemsize))
@@ -65,10 +71,13 @@ class ScratchView:
     def features(self) -> pd.DataFrame:
         return pd.concat([segment.features for segment in self._segments], ignore_index=True)
 
-    def slabs(self) -> Iterator[np.ndarray]:
-        """Yield arrays of shape (features, subjects), each of the type that it came in. Add nothing afterwards."""
+    def slabs(self, number: int | None = None) -> Iterator[np.ndarray]:
+        """Yield arrays of shape (features, subjects), each of the type that it came in. Add nothing afterwards.
+
+        `number` picks one of the sets of features that came together, such as one table's.
+        """
         self._write_waiting()
-        for segment in self._segments:
+        for segment in self._segments if number is None else [self._segments[number]]:
             width = len(segment.features)
             for start in range(0, width, segment.step):
                 yield self._slab(segment, start, min(segment.step, width - start))
@@ -76,6 +85,8 @@ class ScratchView:
     def _slab(self, segment: _Segment, start: int, count: int) -> np.ndarray:
         if not segment.groups:
             return self._read(segment.offset, start * self.subjects, (count, self.subjects), segment.dtype)
+        if (given := sum(len(rows) for _, rows in segment.groups)) != self.subjects:
+            raise InputError(f"A file gave values for {given:,} of its {self.subjects:,} subjects. Did it change?")
         slab = np.empty((self.subjects, count), segment.dtype)
         for offset, rows in segment.groups:
             slab[rows] = self._read(offset, start * len(rows), (len(rows), count), segment.dtype)

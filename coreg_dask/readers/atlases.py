@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from nibabel.affines import apply_affine
 
 from coreg_dask.errors import InputError
 from coreg_dask.readers.atlas_labels import read_labels
 from coreg_dask.readers.images import open_maps
+from coreg_dask.readers.masks import at_voxels
 from coreg_dask.readers.region_sets import RegionSet
 from coreg_dask.readers.volumes import VolumeFile
 
@@ -29,12 +29,8 @@ def read_atlas(
     if not isinstance(atlas, VolumeFile) or atlas.count != 1:
         raise InputError(f"An atlas is one volume of whole-number codes, and {path} is a surface or holds several.")
     volume = _codes(atlas)
-    steps = np.linalg.solve(atlas.affine, np.array(geometry["affine"]))
-    # Rounded first, so that a voxel halfway between two of the atlas's goes the same way on every machine.
-    nearest = np.floor(apply_affine(steps, features[list("ijk")].to_numpy()).round(4) + 0.5).astype(int)
-    inside = np.flatnonzero(((nearest >= 0) & (nearest < volume.shape)).all(axis=1))
-    found = volume[tuple(nearest[inside].T)]
-    if not len(voxels := inside[found != 0]):
+    found = at_voxels(volume, atlas.affine, features, geometry)
+    if not len(voxels := np.flatnonzero(found)):
         raise InputError(
             f"No region of {path} ({atlas.describe()}) holds a voxel of view {view!r}. Both must be in the same space."
         )

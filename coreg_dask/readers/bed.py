@@ -9,8 +9,10 @@ import pandas as pd
 from bed_reader import open_bed
 
 from coreg_dask.errors import InputError
-from coreg_dask.readers.block import Block, Budget, Stream, reading
-from coreg_dask.readers.subject_tables import SubjectTable, TableOptions
+from coreg_dask.readers.block import Block, Budget, Stream, Subjects, reading
+from coreg_dask.readers.paths import companion
+from coreg_dask.readers.subject_tables import SubjectTable
+from coreg_dask.readers.table_options import TableOptions
 from coreg_dask.readers.variants import COLUMNS, variant_table
 
 _BIM_COLUMNS = ["chromosome", "feature", "centimorgans", "position", "allele", "other_allele"]
@@ -18,12 +20,12 @@ _VARIANTS_INSPECTED = 1000
 
 
 class BedReader:
-    def __init__(self, path: Path, hard_calls: bool) -> None:
+    def __init__(self, path: Path, hard_calls: bool, listed: Subjects | None) -> None:
         self._path = path
-        self.subjects = SubjectTable(path.with_suffix(".fam"), TableOptions()).subjects
+        self.subjects = listed or SubjectTable(companion(path, ".fam"), TableOptions()).subjects
 
     def stream(self, rows: np.ndarray, budget: Budget) -> Stream:
-        variants = _read_bim(self._path.with_suffix(".bim"))
+        variants = _read_bim(companion(self._path, ".bim"))
         subjects = len(self.subjects.ids)
         expected, size = 3 + len(variants) * -(-subjects // 4), self._path.stat().st_size
         if size != expected:

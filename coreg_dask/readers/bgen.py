@@ -1,7 +1,6 @@
 """BGEN. The counted allele is the second (and any later one), and a value is its expected count."""
 
 from collections.abc import Iterator
-from itertools import combinations_with_replacement
 from pathlib import Path
 from typing import Any
 
@@ -9,22 +8,24 @@ import numpy as np
 
 from coreg_dask.errors import InputError
 from coreg_dask.readers.block import Budget, Stream, Subjects, optional_library, reading
-from coreg_dask.readers.subject_tables import SubjectTable, TableOptions
-from coreg_dask.readers.variants import Variant, gather, variants_of
+from coreg_dask.readers.paths import companion
+from coreg_dask.readers.subject_tables import SubjectTable
+from coreg_dask.readers.table_options import TableOptions
+from coreg_dask.readers.variants import Variant, gather, genotype_copies, variants_of
 
 _DECIMALS = 5  # Finer than 16-bit probabilities, and coarse enough to make a certain call a whole number.
 
 
 class BgenReader:
-    def __init__(self, path: Path, hard_calls: bool) -> None:
+    def __init__(self, path: Path, hard_calls: bool, listed: Subjects | None) -> None:
         self._library = optional_library("bgen", path)
         self._path = path
         with reading(path), self._library.BgenReader(path) as file:
             self._sites_count = file.header.nvariants
-            self.subjects = _subjects(path, file)
+            self.subjects = _subjects(path, file, listed)
 
     def stream(self, rows: np.ndarray, budget: Budget) -> Stream:
-        return Stream(gather(self._sites(rows), len(rows), budget), self._sites_count, itemsize=4)
+        return Stream(gather(self._path, self._sites(rows), len(rows), budget), self._sites_count, itemsize=4)
 
     def _sites(self, rows: np.ndarray) -> Iterator[tuple[list[Variant], np.ndarray]]:
         with reading(self._path), self._library.BgenReader(self._path) as file:
@@ -33,20 +34,23 @@ class BgenReader:
                 yield variants, _expected_counts(site)[:, rows].round(_DECIMALS)
 
 
-def _subjects(path: Path, file: Any) -> Subjects:
-    listing = path.with_suffix(".sample")
-    if not listing.exists():
-        if not file.header.has_sample_ids:
-            raise InputError(f"{path} holds no subject IDs. Put its .sample file beside it, as {listing.name}.")
+def _subjects(path: Path, file: Any, listed: Subjects | None) -> Subjects:
+    if listed is None and (listing := companion(path, ".sample")).exists():
+        listed = SubjectTable(listing, TableOptions()).subjects
+    if listed is None:
+        if not file.header.has_sample_ids or file.samples[0].lstrip("(").startswith("anonymous_sample_"):
+            example = str(min(path.parent.glob("*.sample"), default="FILE.sample"))
+            raise InputError(f"{path} holds no subject IDs. Name its .sample file, as in `sample={example!r}`.")
         return Subjects(str(path), file.samples)
-    listed = SubjectTable(listing, TableOptions()).subjects
     if len(listed.ids) != file.header.nsamples:
-        raise InputError(f"{listing} lists {len(listed.ids):,} subjects, but {path} holds {file.header.nsamples:,}.")
+        raise InputError(
+            f"{listed.origin} lists {len(listed.ids):,} subjects, but {path} holds {file.header.nsamples:,}."
+        )
     spellings = listed.keys(False), listed.keys(True)
     if file.header.has_sample_ids and any(
         ids != file.samples and sorted(ids) == sorted(file.samples) for ids in spellings
     ):
-        raise InputError(f"{listing} lists the subjects of {path} in another order. Remove it, or restore its order.")
+        raise InputError(f"{listed.origin} lists the subjects of {path} in another order. Restore its order.")
     return listed
 
 
@@ -63,8 +67,7 @@ def _expected_counts(site: Any) -> np.ndarray:
 
 
 def _copies(alleles: int, ploidy: int, phased: bool) -> np.ndarray:
-    """How many copies of each allele each stored probability stands for. Genotypes come in colex order."""
+    """How many copies of each allele each stored probability stands for."""
     if phased:
         return np.tile(np.eye(alleles), (ploidy, 1))
-    genotypes = sorted(combinations_with_replacement(range(alleles), ploidy), key=lambda genotype: genotype[::-1])
-    return np.array([np.bincount(genotype, minlength=alleles) for genotype in genotypes])
+    return genotype_copies(alleles, ploidy)

@@ -1,6 +1,6 @@
 """What every reader offers and yields."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -14,30 +14,24 @@ from coreg_dask.errors import CoregError, InputError
 
 
 class Subjects(NamedTuple):
-    """Who is in an input, in its own order. `places` says where each is, for messages."""
+    """Who is in an input, in its own order. The later fields serve messages."""
 
     origin: str
     ids: Sequence[str]
     families: Sequence[str] | None = None
     places: Sequence[str] | None = None
+    label: str = ""
+    """How a control names the input."""
+    headings: Sequence[str] = ()
+    """A table's heading of its IDs, and then all its headings."""
+    columns: Callable[[], Mapping[str, Sequence[str]]] = dict
+    """A table's text, for finding the column that the user meant."""
 
     def keys(self, by_family: bool) -> list[str]:
         """The IDs, or FID_IID as PLINK joins them."""
         if by_family and self.families:
             return [f"{family}_{subject}" for family, subject in zip(self.families, self.ids, strict=True)]
         return list(self.ids)
-
-    def positions(self, by_family: bool) -> dict[str, int]:
-        """Where each key is. A key that repeats is refused."""
-        positions: dict[str, int] = {}
-        for row, key in enumerate(self.keys(by_family)):
-            if positions.setdefault(key, row) != row:
-                raise self.repeated(key, positions[key], row)
-        return positions
-
-    def repeated(self, key: str, *rows: int) -> InputError:
-        places = " and ".join(self.places[row] if self.places else f"position {row + 1}" for row in rows)
-        return InputError(f"Subject {key!r} appears more than once in {self.origin}: {places}. Keep one of them.")
 
 
 class Block(NamedTuple):
@@ -78,6 +72,8 @@ class Stream:
     geometry: dict[str, Any] = field(default_factory=dict)
     kind: str = "genotypes"
     notes: list[str] = field(default_factory=list)
+    dropped: dict[str, int] = field(default_factory=dict)
+    """How many of the file's features are not read, for each reason."""
 
 
 class ViewReader(Protocol):

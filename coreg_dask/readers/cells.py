@@ -20,6 +20,12 @@ MISSING_AMONG_NUMBERS = frozenset(
 )
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.ASCII | re.IGNORECASE)
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+_COMMON_GAPS = {"": "nan", "NA": "nan"}
+_MONTH = "(jan|feb|mar|mär|mrz|apr|may|mai|jun|jul|aug|sept?|oct|okt|nov|dec|dez)"
+_DATE = re.compile(
+    rf"\d\d?(-|\. ?|/){_MONTH}(-\d+)?|{_MONTH}-\d\d|\d{{4}}-\d\d-\d\d( 00:00:00)?|\d\d?([./])\d\d?[./]\d{{4}}",
+    re.IGNORECASE,
+)
 _GROUPERS = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{THIN SPACE}\N{NARROW NO-BREAK SPACE}"
 _TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF0B, 0xFF1A)} | {ord("\N{MINUS SIGN}"): ord("-")}  # Full width.
 _GROUPED = {
@@ -43,10 +49,36 @@ def is_number(cell: str) -> bool:
     return _number(cell, ".") is not None or _number(cell, ",") is not None
 
 
-def unmistakable(number: float) -> str:
-    """Spell a number so that its point cannot be taken for a thousands separator."""
-    text = str(int(number)) if number.is_integer() else repr(number)
-    return f"{text}0" if _EITHER_WAY.fullmatch(text) else text
+def is_word(cell: str) -> bool:
+    return not (cell.lower() in MISSING or cell.lower() in MISSING_AMONG_NUMBERS or is_number(cell))
+
+
+class _SheetNumber(str):
+    """A spreadsheet's number, such as 1.234, with a 0 added so that its point is not taken for thousands."""
+
+
+def sheet_cell(value: object) -> str:
+    if not isinstance(value, float):
+        return str(value).strip()
+    text = str(int(value)) if value.is_integer() else repr(value)
+    return _SheetNumber(f"{text}0") if _EITHER_WAY.fullmatch(text) else text
+
+
+def as_shown(cell: str) -> str:
+    """A cell as an ID, a name or a label."""
+    return cell[:-1] if type(cell) is _SheetNumber else cell
+
+
+def is_date(name: str) -> bool:
+    """Spreadsheets turn names such as MARCH1, SEPT2 and 1-2 into dates."""
+    return bool(_DATE.fullmatch(name))
+
+
+def date_remark(names: Iterable[str]) -> str:
+    """A sentence on names that have become dates, or nothing."""
+    if not (dates := list(filter(is_date, names))):
+        return ""
+    return f"The name {dates[0]!r} is a date, as a spreadsheet makes of genes such as MARCH1, MARC1 and SEPT2. "
 
 
 def decimal_marks(cells: Iterable[str]) -> frozenset[str]:
@@ -62,40 +94,36 @@ def decimal_marks(cells: Iterable[str]) -> frozenset[str]:
 
 @dataclass(frozen=True)
 class Notation:
-    """How a file writes its values: the marks seen in it, the mark that the user stated, and codes for missing."""
+    """How a file writes its numbers: the decimal marks seen in it, and the mark that the user stated."""
 
     marks: frozenset[str] = frozenset()
     stated: str | None = None
-    codes: tuple[str, ...] = ()
 
     def value(self, cell: str) -> float | None:
         """Return the cell's number, NaN if it is missing, or None if it is a word. Doubt raises ValueError."""
-        if cell.lower() in MISSING or cell in self.codes:
+        if cell.lower() in MISSING:
             return math.nan
         number = self._number(cell)
         if number is not None and math.isinf(number):
             raise ValueError("is infinite. Correct it, or leave the cell empty")
-        return math.nan if number in self.numeric_codes() else number
+        return number
 
     def measurement(self, cell: str) -> float:
         """As `value`, in a column that has to hold numbers."""
         value = math.nan if cell.lower() in MISSING_AMONG_NUMBERS else self.value(cell)
         if value is None:
-            raise ValueError("is not a number. Correct it, remove the column, or declare it with `missing`")
+            raise ValueError("is not a number")
         return value
 
-    def plain_numbers(self, cells: list[str]) -> np.ndarray | None:
+    def plain_numbers(self, cells: Sequence[str]) -> np.ndarray | None:
         """Convert a row in one step if nothing in it needs a closer look."""
-        if self.codes or self._decimal_mark(".") != "." or "_" in "".join(cells):
+        if self._decimal_mark(".") != "." or "_" in "".join(cells):
             return None
         try:
-            values = np.array([math.nan if cell in ("", "NA") else float(cell) for cell in cells])
+            values = np.fromiter(map(float, map(_COMMON_GAPS.get, cells, cells)), np.float64, len(cells))
         except ValueError:
             return None
         return None if np.isinf(values).any() else values
-
-    def numeric_codes(self) -> list[float]:
-        return [float(code) for code in self.codes if _PLAIN.fullmatch(code)]
 
     def _decimal_mark(self, seen: str) -> str | None:
         """The decimal mark of a number such as 1.234 or 1,234, whose only mark is `seen`; None if that is open.
@@ -120,12 +148,12 @@ class Notation:
 def typed_column(cells: Sequence[str], notation: Notation, place: Callable[[int], str]) -> np.ndarray:
     """Return float64 if every cell is a number or missing, and else text with NaN for missing."""
     codes, distinct = pd.factorize(np.array(cells, dtype=object))
-    filled = [cell for cell in distinct if cell.lower() not in MISSING and cell not in notation.codes]
+    filled = [cell for cell in distinct if cell.lower() not in MISSING]
     numbers = [cell for cell in filled if is_number(cell)]
     words = set(filled).difference(numbers)
     notation = replace(notation, marks=decimal_marks(numbers) or notation.marks)
     if _are_labels(numbers) or (words and not numbers) or any(w.lower() not in MISSING_AMONG_NUMBERS for w in words):
-        spelled = {cell: _as_text(cell, notation) if len(words) <= len(numbers) else cell for cell in filled}
+        spelled = {cell: as_shown(_as_text(cell, notation) if len(words) <= len(numbers) else cell) for cell in filled}
         return np.array([spelled.get(cell, math.nan) for cell in distinct], dtype=object)[codes]
     values = []
     for cell in distinct:
@@ -142,7 +170,7 @@ def _are_labels(distinct: Iterable[str]) -> bool:
     return len(set(map(float, digits))) < len(digits)
 
 
-def _as_text(cell: str, notation: Notation) -> str | float:
+def _as_text(cell: str, notation: Notation) -> str:
     """Beside a stray word, numbers stay text, but are spelled so that `float` reads them."""
     try:
         value = notation.value(cell)
@@ -150,7 +178,7 @@ def _as_text(cell: str, notation: Notation) -> str | float:
         return cell
     if value is None or (_PLAIN.fullmatch(cell) and float(cell) == value):
         return cell
-    return value if math.isnan(value) else repr(value)
+    return repr(value)
 
 
 def typed_frame(frame: pd.DataFrame) -> pd.DataFrame:

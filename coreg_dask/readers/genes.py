@@ -6,38 +6,35 @@ import numpy as np
 import pandas as pd
 
 from coreg_dask.errors import InputError
-from coreg_dask.readers.cells import MISSING, is_number
+from coreg_dask.readers.cells import MISSING, date_remark, is_date, is_number
+from coreg_dask.readers.chromosomes import common_names, spelled
 from coreg_dask.readers.region_cells import headed, plain, whole_number
 from coreg_dask.readers.region_sets import RegionSet
 from coreg_dask.readers.tables import Table
-from coreg_dask.readers.variants import variant_table
 
+_FROM_ZERO = "chromstart", "txstart"
 _HEADINGS = {
     "chromosome": ("chromosome", "chrom", "chr", "chromosomename", "chromosome/scaffoldname", "seqnames"),
-    "start": ("start", "chromstart", "startposition", "genestart(bp)", "bp1", "from"),
-    "end": ("end", "stop", "chromend", "endposition", "geneend(bp)", "bp2", "to"),
-    "region": ("region", "symbol", "genesymbol", "hgncsymbol", "genename", "gene", "name", "geneid", "id"),
+    "start": ("start", *_FROM_ZERO, "startposition", "genestart(bp)", "bp1", "from"),
+    "end": ("end", "stop", "chromend", "txend", "endposition", "geneend(bp)", "bp2", "to"),
+    "region": ("region", "symbol", "genesymbol", "hgncsymbol", "genename", "gene", "name2", "name", "geneid", "id"),
 }
-_HUMAN = {"23": "X", "24": "Y", "25": "XY", "26": "MT"}
-_ALIASES = {"M": "MT", "PAR1": "XY", "PAR2": "XY"}
 _STRANDS = ("+", "-", ".", "*")
 _FURTHEST = 10**12  # bases; beyond any chromosome
 _LAYOUT = "Gene ranges have the columns chromosome, start, end and name, in that order or under those headings."
 
 
-def read_genes(path: Path, cells: pd.DataFrame, view: str, features: pd.DataFrame, window: float) -> RegionSet:
-    """Lines with one name are one region. Its `start` and `end` count from 1, and leave out the window."""
+def read_genes(
+    path: Path, ranges: pd.DataFrame, reading: str, view: str, features: pd.DataFrame, window: float
+) -> RegionSet:
+    """Ranges with one name are one region. Its `start` and `end` count from 1, and leave out the window."""
     if not {"chromosome", "position"} <= set(features) or not (features["position"] > 0).any():
         raise InputError(f"The SNPs of view {view!r} have no positions, so the ranges in {path} cannot place them.")
-    cells = cells[~cells.iloc[:, 0].str.match(r"(track|browser)\b")]
-    file = Table(path, header=False)
-    commented = _commented_header(file, cells)
-    ranges = _ranges(path, cells, commented)
-    is_bed = _is_bed(file, cells, ranges, commented)
-    ranges["start"] += is_bed
-    ranges["chromosome"] = _spelled(ranges)
+    ranges["chromosome"] = spelled(ranges["chromosome"])
     spans = ranges["chromosome"] + ":" + ranges["start"].astype(str) + "-" + ranges["end"].astype(str)
-    ranges["region"] = ranges["region"].mask(ranges["region"].str.lower().isin(MISSING), spans)
+    names = ranges["region"]
+    ranges["region"] = names.mask(names.map(is_date), names + " (" + spans + ")")
+    ranges["region"] = ranges["region"].mask(names.str.lower().isin(MISSING), spans)
     lines, snps = _overlaps(ranges, features, min(round(window * 1000), _FURTHEST))
     if not len(snps):
         theirs, ours = (", ".join(map(str, table["chromosome"].unique()[:5])) for table in (ranges, features))
@@ -46,18 +43,28 @@ def read_genes(path: Path, cells: pd.DataFrame, view: str, features: pd.DataFram
             f"{ours}. Check the genome build, or widen the genes with `gene_window`. {_LAYOUT}"
         )
     table = _extents(ranges.iloc[np.unique(lines)])
-    reading = "BED, whose starts count from 0" if is_bed else "a PLINK gene list, whose starts count from 1"
     notes = [
         f"{path.name} was read as {reading}. {len(table):,} of its {ranges['region'].nunique():,} genes hold "
         f"{len(np.unique(snps)):,} of the view's {len(features):,} SNPs, if both use the same genome build."
     ]
+    if remark := date_remark(names):
+        notes.append(f"{path.name}: {remark}Each range with such a name is a region of its own.")
     rows = pd.Index(table["region"]).get_indexer(ranges["region"])[lines]
     return RegionSet.of(view, "gene", table, rows, snps, len(features), {"window": window, "notes": notes})
 
 
+def gene_list(file: Table, cells: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """Return the ranges of a gene list or a BED file, counted from 1, and the words for how it was read."""
+    commented = _commented_header(file, cells)
+    ranges = _ranges(file.path, cells, commented)
+    if not _is_bed(file, cells, ranges, commented):
+        return ranges, "a PLINK gene list, whose starts count from 1"
+    return ranges.assign(start=ranges["start"] + 1), "BED or a UCSC table, whose starts count from 0"
+
+
 def _commented_header(file: Table, cells: pd.DataFrame) -> pd.DataFrame:
     """A line such as `#chrom start end name` as a table of one row, whose cells are empty if there is none."""
-    above = file.comment_above()
+    above = file.comment[1:] if file.comment[:1] == ["#"] else file.comment
     headings = above if len(above) == len(file.columns) else [""] * len(file.columns)
     return pd.DataFrame([headings])[cells.columns]
 
@@ -100,10 +107,10 @@ def _position(path: Path, line: object, side: str, cell: str) -> int:
 
 def _is_bed(file: Table, cells: pd.DataFrame, ranges: pd.DataFrame, commented: pd.DataFrame) -> bool:
     """Four columns with plain chromosomes could be either, and then only the file's name can say that they are BED."""
-    if ".bed" in map(str.lower, file.path.suffixes) or headed(commented, ["chromstart"]) is not None:
+    if ".bed" in map(str.lower, file.path.suffixes) or headed(commented, _FROM_ZERO) is not None:
         return True
     if cells.index[0] != ranges.index[0]:
-        return headed(cells, ["chromstart"]) is not None
+        return headed(cells, _FROM_ZERO) is not None
     stranded = cells.shape[1] >= 6 and cells.iloc[:, 5].isin(_STRANDS).all()
     if cells.shape[1] == 3 or stranded:
         return True
@@ -113,7 +120,7 @@ def _is_bed(file: Table, cells: pd.DataFrame, ranges: pd.DataFrame, commented: p
 
 def _overlaps(ranges: pd.DataFrame, features: pd.DataFrame, margin: int) -> tuple[np.ndarray, np.ndarray]:
     """Each pair of a range and a SNP in it."""
-    theirs, ours = _common_names(ranges["chromosome"], _spelled(features))
+    theirs, ours = common_names(ranges["chromosome"], features["chromosome"])
     positions, pairs = features["position"].to_numpy(float), [np.empty((2, 0), int)]
     for chromosome in np.intersect1d(theirs, ours):
         lines, snps = np.flatnonzero(theirs == chromosome), np.flatnonzero((ours == chromosome) & (positions > 0))
@@ -124,18 +131,6 @@ def _overlaps(ranges: pd.DataFrame, features: pd.DataFrame, margin: int) -> tupl
         pairs.append(np.array([lines.repeat(counts), snps[inside]]))
     lines, snps = np.hstack(pairs)
     return lines, snps
-
-
-def _spelled(table: pd.DataFrame) -> pd.Series:
-    """The chromosomes as genotype files' are spelled."""
-    return variant_table(table[["chromosome"]].astype(str).assign(position=0))["chromosome"]
-
-
-def _common_names(*sides: pd.Series) -> list[np.ndarray]:
-    """23 is X, except in a species with more autosomes: where a side has both of them, or a chromosome 27."""
-    sides = tuple(side.str.upper() for side in sides)
-    other_species = any({"23", "X"} <= (seen := set(side.unique())) or "27" in seen for side in sides)
-    return [side.replace(_ALIASES if other_species else _ALIASES | _HUMAN).to_numpy(str) for side in sides]
 
 
 def _extents(ranges: pd.DataFrame) -> pd.DataFrame:

@@ -1,14 +1,16 @@
 """Which map belongs to whom: from file names, from a phenotype column, or from a list beside a 4D file."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from coreg_dask.errors import InputError
 from coreg_dask.readers.block import Subjects
-from coreg_dask.readers.cells import MISSING
+from coreg_dask.readers.layout import ID_NAMES, bare_name
 from coreg_dask.readers.paths import expand
-from coreg_dask.readers.subject_tables import SubjectTable, TableOptions
-from coreg_dask.readers.tables import ID_NAMES, bare_name, read_table
+from coreg_dask.readers.subject_tables import SubjectTable
+from coreg_dask.readers.table_options import TableOptions
+from coreg_dask.readers.tables import read_table
 
 _SUFFIX = re.compile(
     r"(\.(func|shape|[dp]scalar|[dp]tseries))?\.(nii|img|hdr|mgh|mgz|gii)(\.gz|\.bz2)?$", re.IGNORECASE
@@ -39,29 +41,28 @@ def _subject_in_name(path: Path) -> str:
     return labels[-1] if labels else _SUFFIX.sub("", path.name)
 
 
-def from_column(phenotypes: SubjectTable, column: str) -> tuple[Subjects, list[Path]]:
+def from_column(everyone: Subjects, cells: Sequence[str], folder: Path, origin: str) -> tuple[Subjects, list[Path]]:
     """A relative path starts from the table's folder, or from the working folder if it is only found there."""
-    everyone, cells = phenotypes.subjects, phenotypes.cells(column)
-    rows = [row for row, cell in enumerate(cells) if cell.lower() not in MISSING]
+    rows = [row for row, cell in enumerate(cells) if cell]
     if not rows:
-        raise InputError(f"Column {column!r} of {phenotypes.path} holds no paths.")
+        raise InputError(f"{origin} holds no paths.")
     owners: dict[Path, str] = {}
     paths = []
     for row in rows:
         given = Path(cells[row].replace("\\", "/")).expanduser()
-        beside = phenotypes.path.parent / given
+        beside = folder / given
         path = given if given.exists() and not beside.exists() else beside
         if (file := path.resolve()) in owners:
-            raise InputError(f"In {phenotypes.path}, {owners[file]!r} and {everyone.ids[row]!r} share the map {given}.")
+            raise InputError(f"In {origin}, {owners[file]!r} and {everyone.ids[row]!r} share the map {given}.")
         owners[file] = everyone.ids[row]
         paths.append(path)
     families = [everyone.families[row] for row in rows] if everyone.families else None
-    return Subjects(f"{phenotypes.path} (column {column})", list(owners.values()), families), paths
+    return Subjects(origin, list(owners.values()), families), paths
 
 
 def from_list(path: Path, options: TableOptions) -> Subjects:
     """One ID on each line, or a table with a header, in the order of the maps."""
-    encoding = options.encoding or "utf-8-sig"
+    encoding = options.encoding
     cells = read_table(path, header=False, encoding=encoding)
     if cells.shape[1] == 2 and cells.iloc[0][1].isdigit():  # No header: the separator may be a space within the IDs.
         lines = read_table(path, header=False, delimiter="\t", encoding=encoding)

@@ -3,56 +3,64 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import nibabel as nib
 import numpy as np
+import pandas as pd
 
 from coreg_dask.errors import InputError
 from coreg_dask.readers.block import Block, Budget, Stream, Subjects, reading
 from coreg_dask.readers.cifti import CiftiFile
 from coreg_dask.readers.gifti import GiftiFile
 from coreg_dask.readers.grids import MapFile
-from coreg_dask.readers.volumes import OverlayFile, VolumeFile
+from coreg_dask.readers.volumes import OverlayFile, VolumeFile, is_surface
 
 MAX_POINTS = 10_000_000
+_FEWEST_STEPS = 80  # values of float32 that a point's range must span
 _BYTES_PER_POINT = 12  # A map as it is stored, and a scaled or reoriented copy.
 
 
-def open_maps(path: Path) -> MapFile:
+def open_maps(path: Path, orientation: str | None = None) -> MapFile:
     with reading(path):
         image: Any = nib.load(path)
         if isinstance(image, nib.GiftiImage):
             return GiftiFile(path, image)
         if isinstance(image, nib.Cifti2Image):
             return CiftiFile(path, image)
-        if isinstance(image, nib.MGHImage) and tuple(image.shape[1:3]) == (1, 1):
-            return OverlayFile(path, image)
         if isinstance(image, nib.MGHImage | nib.AnalyzeImage):
-            return VolumeFile(path, image)
+            return OverlayFile(path, image) if is_surface(image) else VolumeFile(path, image, orientation)
     raise InputError(f"{path} is not NIfTI, Analyze, MGH, GIFTI or CIFTI.")
+
+
+@dataclass(frozen=True)
+class ImageOptions:
+    """What the user says about one view of maps."""
+
+    mask: Path | None = None
+    resample_mask: bool = False
+    space: str | None = None
+    orientation: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.space not in (None, "mni", "other"):
+            raise InputError(f"`space` is 'mni' or 'other', not {self.space!r}.")
+        if self.orientation not in (None, "radiological", "neurological"):
+            raise InputError(f"`orientation` is 'radiological' or 'neurological', not {self.orientation!r}.")
 
 
 class ImageReader:
     """A file for each subject, or, with `stacked`, one file that holds their maps in turn."""
 
-    def __init__(
-        self,
-        subjects: Subjects,
-        paths: list[Path],
-        *,
-        stacked: bool = False,
-        mask: Path | None = None,
-        resample_mask: bool = False,
-    ) -> None:
+    def __init__(self, subjects: Subjects, paths: list[Path], options: ImageOptions, *, stacked: bool = False) -> None:
         self.subjects = subjects
-        self._paths, self._stacked = paths, stacked
-        self._mask, self._resample_mask = mask, resample_mask
+        self._paths, self._options, self._stacked = paths, options, stacked
 
     def stream(self, rows: np.ndarray, budget: Budget) -> Stream:
         """The first subject's file sets the grid and the order of its axes."""
-        grid = open_maps(self._paths[0 if self._stacked else rows[0]])
+        grid = open_maps(self._paths[0 if self._stacked else rows[0]], self._options.orientation)
         if self._stacked and grid.count != len(self.subjects.ids):
             raise InputError(
                 f"{grid.path} holds {grid.count:,} maps, but {self.subjects.origin} lists "
@@ -66,16 +74,24 @@ class ImageReader:
             )
         notes: list[str] = []
         points = self._points(grid, notes)
-        features, geometry = grid.features(points), grid.geometry()
+        features, geometry = grid.features(points), self._geometry(grid)
 
         def read(row: int) -> np.ndarray:
-            file = _single_map(self._paths[row], grid)
+            file = _single_map(open_maps(self._paths[row], self._options.orientation), grid)
             _lower_claims(geometry, file)
             return _pick(next(file.maps(grid)), points, str(file.path))
 
         maps = self._unstacked(grid, points, rows) if self._stacked else enumerate(_in_order(read, rows, threads))
-        blocks = (Block(features, values[:, np.newaxis], target) for target, values in maps)
+        blocks = _single_precision(maps, features, grid, notes)
         return Stream(blocks, len(points), 4, lambda table, kept: grid.names(table[kept]), geometry, grid.kind, notes)
+
+    def _geometry(self, grid: MapFile) -> dict[str, Any]:
+        geometry, options = grid.geometry(), self._options
+        if (options.space or options.orientation) and not isinstance(grid, VolumeFile):
+            raise InputError(f"`space` and `orientation` describe volumes, and {grid.path} is {grid.describe()}.")
+        if options.orientation:
+            geometry["orientation"] = options.orientation
+        return geometry | {"mni": options.space == "mni"} if options.space else geometry
 
     def _unstacked(self, file: MapFile, points: np.ndarray, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         targets = {row: target for target, row in enumerate(rows.tolist())}
@@ -84,38 +100,43 @@ class ImageReader:
                 yield targets[row], _pick(values, points, f"{file.path} (subject {self.subjects.ids[row]!r})")
 
     def _points(self, grid: MapFile, notes: list[str]) -> np.ndarray:
-        if self._mask is None:
+        if self._options.mask is None:
             if grid.size > MAX_POINTS:
                 raise InputError(
                     f"{grid.path} has {grid.size:,} points, over the limit of {MAX_POINTS:,}. Give `mask`."
                 )
             return grid.ordered(np.ones(grid.size, bool))
-        values = np.nan_to_num(self._mask_values(open_maps(self._mask), grid, notes))
-        if not values.any():
-            raise InputError(f"The mask {self._mask} selects nothing on the grid of {grid.path}.")
-        if len(np.unique(values[values != 0])) > 1:
-            notes.append(f"{self._mask.name} is not binary: every point where it is not 0 was kept.")
-        return grid.ordered(values != 0)
-
-    def _mask_values(self, mask: MapFile, grid: MapFile, notes: list[str]) -> np.ndarray:
-        if mask.count != 1:
-            raise InputError(f"The mask {mask.path} holds {mask.count} maps, not one.")
-        if mask.matches(grid):
-            return next(mask.maps(grid))
-        remedy = ""
-        if isinstance(mask, VolumeFile) and isinstance(grid, VolumeFile):
-            if self._resample_mask:
-                notes.append(f"{mask.path.name} was resampled to the images' grid, by nearest neighbour.")
-                return mask.resampled(grid)
-            remedy = " If both are in the same space, give `resample_mask=True`."
-        raise InputError(f"The mask is not on the images' grid. {_contrast(mask, grid)}{remedy}")
+        return grid.ordered(_read_mask(self._options.mask, self._options, grid, notes))
 
 
-def _single_map(path: Path, grid: MapFile) -> MapFile:
-    file = open_maps(path)
+def _read_mask(path: Path, options: ImageOptions, grid: MapFile, notes: list[str]) -> np.ndarray:
+    """Flag the points of a grid where the mask is neither 0 nor NaN."""
+    mask = open_maps(path, options.orientation)
+    if mask.count != 1:
+        raise InputError(f"The mask {mask.path} holds {mask.count} maps, not one.")
+    if mask.matches(grid):
+        values = np.nan_to_num(next(mask.maps(grid)))
+    elif not (isinstance(mask, VolumeFile) and isinstance(grid, VolumeFile)):
+        raise InputError(f"The mask is not on the images' grid. {_contrast(mask, grid)}")
+    elif options.resample_mask:
+        notes.append(f"{mask.path.name} was resampled to the images' grid, by nearest neighbour.")
+        values = np.nan_to_num(mask.resampled(grid))
+    else:
+        raise InputError(
+            f"The mask is not on the images' grid. {_contrast(mask, grid)} If both are in the same space, give "
+            "`resample_mask=True`."
+        )
+    if not values.any():
+        raise InputError(f"The mask {mask.path} selects nothing on the grid of {grid.path}.")
+    if len(np.unique(values[values != 0])) > 1:
+        notes.append(f"{mask.path.name} is not binary: every point where it is not 0 was kept.")
+    return values != 0
+
+
+def _single_map(file: MapFile, grid: MapFile) -> MapFile:
     if file.count != 1:
         raise InputError(
-            f"{path} holds {file.count} maps, and a subject has one. If they are different subjects' maps, "
+            f"{file.path} holds {file.count} maps, and a subject has one. If they are different subjects' maps, "
             "list their IDs in a file and give `image_ids`."
         )
     if not file.matches(grid):
@@ -129,17 +150,39 @@ def _contrast(one: MapFile, other: MapFile) -> str:
 
 def _lower_claims(geometry: dict[str, Any], file: MapFile) -> None:
     """One file with no known left and right puts the whole view in doubt."""
-    if isinstance(file, VolumeFile) and not (own := file.geometry())["handedness_known"]:
-        geometry.update({key: own[key] for key in ("format", "handedness_known", "mni", "space_code")})
+    if isinstance(file, VolumeFile) and not file.knows_sides and geometry["handedness_known"]:
+        geometry.update({key: file.geometry()[key] for key in ("format", "handedness_known", "space_code")})
 
 
 def _pick(values: np.ndarray, points: np.ndarray, origin: str) -> np.ndarray:
     """Take the view's points from a map. A map of nothing but zeros is a failed one, and counts as missing."""
+    picked = values[points]
     with np.errstate(over="ignore"):
-        picked = np.asarray(values[points], np.float32)
-    if infinite := np.count_nonzero(np.isinf(picked)):
+        single = np.asarray(picked, np.float32)
+    if infinite := np.count_nonzero(np.isinf(single)):
         raise InputError(f"{origin} holds {infinite:,} infinite values. Set them to NaN, or mask them out.")
-    return picked if (np.abs(values) > 0).any() else np.full_like(picked, np.nan)
+    if not (np.abs(picked) > 0).any() and not (np.abs(values) > 0).any():
+        return np.full_like(single, np.nan)
+    return single if np.can_cast(picked.dtype, np.float32) else picked
+
+
+def _single_precision(
+    maps: Iterable[tuple[int, np.ndarray]], features: pd.DataFrame, grid: MapFile, notes: list[str]
+) -> Iterator[Block]:
+    """Round maps to float32, and note the points whose differences between subjects that rounds away."""
+    lowest, highest = np.full((2, len(features)), np.nan)
+    for subject, values in maps:
+        if values.dtype != np.float32:
+            np.fmin(lowest, values, out=lowest)
+            np.fmax(highest, values, out=highest)
+        yield Block(features, values.astype(np.float32, copy=False)[:, np.newaxis], subject)
+    steps = (highest - lowest) / np.spacing(np.fmax(-lowest, highest).astype(np.float32))
+    if (coarse := (steps > 0) & (steps < _FEWEST_STEPS)).any():
+        notes.append(
+            f"Maps are stored as float32, which cannot hold the variation of {coarse.sum():,} points, such as "
+            f"{grid.names(features[coarse][:1])[0]}: they vary by less than a hundred thousandth of their size. "
+            "If these differences matter, subtract the common value from the maps."
+        )
 
 
 def _in_order(read: Callable[[int], np.ndarray], rows: Iterable[int], threads: int) -> Iterator[np.ndarray]:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from coreg_dask.errors import InputError
-from coreg_dask.readers.cells import MISSING
+from coreg_dask.readers.cells import MISSING, date_remark
 from coreg_dask.readers.region_cells import headed, plain
 from coreg_dask.readers.region_sets import RegionSet
 
@@ -29,6 +29,8 @@ def read_memberships(path: Path, cells: pd.DataFrame, view: str, names: pd.Index
             f"{path} gives no feature of view {view!r} a region. {example} view's features have names such as "
             f"{names[0]!r}."
         )
+    if remark := date_remark(regions[used]):
+        raise InputError(f"{path}: {remark}Different genes may have got the same date, so restore their names.")
     notes = [f"{path.name} gives a region to {len(set(places[used])):,} of the view's {len(names):,} features."]
     if len(unknown := cells[feature][named & ~known].unique()):
         notes.append(f"The view lacks {len(unknown):,} of the features in {path.name}, such as {unknown[0]!r}.")

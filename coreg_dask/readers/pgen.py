@@ -7,21 +7,23 @@ from typing import Any
 import numpy as np
 
 from coreg_dask.errors import InputError
-from coreg_dask.readers.block import Block, Budget, Stream, optional_library, reading
+from coreg_dask.readers.block import Block, Budget, Stream, Subjects, optional_library, reading
 from coreg_dask.readers.missing import as_calls_if_whole
-from coreg_dask.readers.subject_tables import SubjectTable, TableOptions
+from coreg_dask.readers.paths import companion
+from coreg_dask.readers.subject_tables import SubjectTable
+from coreg_dask.readers.table_options import TableOptions
 from coreg_dask.readers.variants import Variant, variant_table, variants_of
 
 
 class PgenReader:
-    def __init__(self, path: Path, hard_calls: bool) -> None:
+    def __init__(self, path: Path, hard_calls: bool, listed: Subjects | None) -> None:
         self._library = optional_library("pgenlib", path)
         self._path = path
         self._hard_calls = hard_calls
-        self.subjects = SubjectTable(_companion(path, ".psam", ".fam"), TableOptions()).subjects
+        self.subjects = listed or SubjectTable(companion(path, ".psam", ".fam"), TableOptions()).subjects
 
     def stream(self, rows: np.ndarray, budget: Budget) -> Stream:
-        listing = _companion(self._path, ".pvar", ".pvar.zst", ".bim")
+        listing = companion(self._path, ".pvar", ".pvar.zst", ".bim")
         with reading(listing):
             pvar = self._library.PvarReader(bytes(listing))
         with reading(self._path):
@@ -53,11 +55,6 @@ class PgenReader:
             counts[:] = calls
         else:
             pgen.read_dosages(site, counts)
-
-
-def _companion(path: Path, *suffixes: str) -> Path:
-    candidates = [path.with_suffix(suffix) for suffix in suffixes]
-    return next((candidate for candidate in candidates if candidate.exists()), candidates[0])
 
 
 def _describe(pvar: Any, site: int) -> list[Variant]:

@@ -8,8 +8,10 @@ import numpy as np
 
 from coreg_dask.errors import InputError
 from coreg_dask.readers.block import Block, Budget, Stream
-from coreg_dask.readers.subject_tables import SubjectTable, TableOptions
-from coreg_dask.readers.variants import variant_table
+from coreg_dask.readers.subject_tables import SubjectTable
+from coreg_dask.readers.table_options import TableOptions
+from coreg_dask.readers.table_views import numeric_blocks
+from coreg_dask.readers.variants import check_counts, variant_table
 
 _HEADING = re.compile(r"(?P<name>.+)_(?P<allele>[^_(]+)(\(/(?P<other>.+)\))?")
 
@@ -30,9 +32,11 @@ class RawReader:
             if not (parts := _HEADING.fullmatch(headings[at])):
                 raise InputError(f"In {self._table.path}, the heading {headings[at]!r} does not end in _ALLELE.")
             variants.append((parts["name"], "0", 0, parts["allele"], parts["other"] or "."))
-        blocks = self._table.numeric_blocks(variant_table(variants), columns, rows)
-        return Stream(_single_precision(blocks), len(columns), itemsize=4)
+        blocks = numeric_blocks(self._table, variant_table(variants), columns, rows)
+        return Stream(_as_counts(self._table.path, blocks), len(columns), itemsize=4)
 
 
-def _single_precision(blocks: Iterator[Block]) -> Iterator[Block]:
-    return (block._replace(values=block.values.astype(np.float32)) for block in blocks)
+def _as_counts(path: Path, blocks: Iterator[Block]) -> Iterator[Block]:
+    for block in blocks:
+        check_counts(path, block.features, block.values)
+        yield block._replace(values=block.values.astype(np.float32))

@@ -1,5 +1,6 @@
 """What the text files of regions share: a header that may be absent, and whole numbers as spreadsheets save them."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,26 +8,37 @@ import pandas as pd
 
 from coreg_dask.errors import InputError
 from coreg_dask.readers.cells import Notation
-from coreg_dask.readers.tables import bare_name, read_table
+from coreg_dask.readers.layout import bare_name
+from coreg_dask.readers.table_options import TableOptions
+from coreg_dask.readers.tables import Table, as_frame
 
+_COMMENTS = "#", "track ", "browser "
+_UCSC_TABLE = re.compile(r"^#?[a-zA-Z]+\d+\.\w+\.")  # as in hg19.knownGene.txStart
 _NOTATIONS = Notation(stated="."), Notation(stated=",")
 
 
-def read_cells(path: Path, delimiter: str | None = None) -> pd.DataFrame:
-    """Every row as text, the header too if there is one, without empty columns."""
+def open_cells(path: Path, delimiter: str | None = None) -> tuple[Table, pd.DataFrame]:
+    """The table, and every row as text, the header too if there is one, without empty columns."""
     try:
-        cells = read_table(path, header=False, delimiter=delimiter)
+        table = Table(path, TableOptions(separator=delimiter), header=False, comments=_COMMENTS)
+        cells = as_frame(table, named=False)
     except InputError as error:
         if isinstance(error.__cause__, UnicodeError):  # whose usual remedy is an option that only `ingest` has
-            remedy = "PLINK's .bed holds genotypes, not ranges." if path.suffix == ".bed" else "Save it as UTF-8."
+            is_calls = path.suffix.lower() == ".bed"
+            remedy = "PLINK's .bed holds genotypes, not ranges." if is_calls else "Save it as UTF-8."
             raise InputError(f"{path} is not UTF-8 text. {remedy}") from error
         raise
-    return cells.loc[:, (cells != "").any()]
+    return table, cells.loc[:, (cells != "").any()]
+
+
+def read_cells(path: Path, delimiter: str | None = None) -> pd.DataFrame:
+    return open_cells(path, delimiter)[1]
 
 
 def headed(cells: pd.DataFrame, names: Sequence[str]) -> int | None:
     """The column whose first cell is one of these names, the earlier names preferred."""
-    columns = {bare_name(cell): column for column, cell in reversed(list(cells.iloc[0].items()))}
+    headings = reversed(list(cells.iloc[0].items()))
+    columns = {bare_name(_UCSC_TABLE.sub("", cell)): column for column, cell in headings}
     return next((columns[name] for name in names if name in columns), None)
 
 

@@ -10,10 +10,11 @@ from typing import Any
 import pandas as pd
 
 from coreg_dask.errors import InputError
+from coreg_dask.readers.annotations import annotation_format, read_annotation
 from coreg_dask.readers.atlases import is_image, read_atlas
-from coreg_dask.readers.genes import read_genes
+from coreg_dask.readers.genes import gene_list, read_genes
 from coreg_dask.readers.memberships import names_features, read_memberships
-from coreg_dask.readers.region_cells import read_cells
+from coreg_dask.readers.region_cells import open_cells
 from coreg_dask.readers.region_sets import RegionSet
 
 
@@ -41,8 +42,12 @@ def read_region_file(
                 "and their regions."
             )
         found = read_atlas(path, view, features, geometry, Path(labels).expanduser().absolute() if labels else None)
-    elif (cells := read_cells(path)).shape[1] > 2 and kind == "genotypes" and not names_features(cells):
-        found = read_genes(path, cells, view, features, float(window))
+    elif form := annotation_format(path):
+        found = read_genes(path, read_annotation(path, form), form, view, features, float(window))
     else:
-        found = read_memberships(path, cells, view, features.index)
+        table, cells = open_cells(path)
+        if cells.shape[1] > 2 and kind == "genotypes" and not names_features(cells):
+            found = read_genes(path, *gene_list(table, cells), view, features, float(window))
+        else:
+            found = read_memberships(path, cells, view, features.index)
     return replace(found, origin={"file": str(path), "labels": None, "window": 0.0} | found.origin)

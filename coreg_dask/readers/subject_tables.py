@@ -1,84 +1,247 @@
-"""Tables with a row for each subject: phenotypes, PLINK's pedigree files, and numeric tables as views."""
+"""A table with a row for each subject: its IDs, and the rows and columns that the user chose."""
 
-import codecs
+import math
 import os
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import compress
+from operator import eq
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from coreg_dask.errors import InputError
-from coreg_dask.readers.block import Block, Budget, Stream, Subjects
-from coreg_dask.readers.cells import MISSING, Notation, decimal_marks, is_number, typed_column
-from coreg_dask.readers.tables import ID_NAMES, Row, Table, bare_name, find_column
+from coreg_dask.readers import plink_tables
+from coreg_dask.readers.block import Subjects
+from coreg_dask.readers.cells import MISSING, Notation, as_shown, date_remark, decimal_marks, is_number, typed_column
+from coreg_dask.readers.codes import MissingCode
+from coreg_dask.readers.conditions import Condition, Reading
+from coreg_dask.readers.layout import ID_NAMES, bare_name
+from coreg_dask.readers.paths import matching
+from coreg_dask.readers.table_options import TableOptions
+from coreg_dask.readers.tables import Table, TransposedTable, find_column
+from coreg_dask.readers.text_files import Row
 
-_FAM_COLUMNS = ("FID", "IID", "PAT", "MAT", "SEX")
-_PEDIGREES = (".fam", ".psam", ".sample")
 _SUMMARIES = frozenset({"total", "totals", "grand total", "sum", "mean", "average", "median"})
-_PLINK_MISSING = -9
-_PLINK_MISSING_CELL = re.compile(r"[-\N{MINUS SIGN}]9([.,]0*)?([eE]\+?0+)?")
-
-
-@dataclass(frozen=True)
-class TableOptions:
-    """What the user said about the tables. `missing` holds further codes for a missing value."""
-
-    id_column: str | None = None
-    missing: Sequence[str] = ()
-    decimal: str | None = None
-    encoding: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.decimal not in (None, ".", ","):
-            raise InputError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
-        for code in self.missing:
-            if len(parts := re.split(r"[,;\s]+", code)) > 1 and all(map(is_number, parts)):
-                raise InputError(
-                    f"`missing` takes one code, with a point for any decimal mark; got {code!r}. "
-                    f"For several, write `missing={parts[:2]!r}`."
-                )
-        try:
-            codecs.lookup(self.encoding or "utf-8")
-        except LookupError as error:
-            raise InputError(f"{self.encoding!r} is not a known encoding. Try cp1252 or utf-16.") from error
+_COLUMNS_SEARCHED = 200
 
 
 class SubjectTable:
-    """A table and its ID column. One pass finds the subjects and the notation; values are read on demand."""
+    """One pass finds the subjects and the notation. Values are read on demand.
+
+    A control that names a column which the table lacks is meant for another table. `used` holds those that did fit.
+    """
 
     def __init__(self, path: str | os.PathLike[str], options: TableOptions, *, require_id: bool = False) -> None:
-        self.path = Path(path).expanduser()
-        self._is_pedigree = self.path.suffix.lower() in _PEDIGREES
-        self._table = _open(self.path, options)
-        self.columns, self.notes = self._table.columns, self._table.notes
-        self._id = self.columns.index(self._id_column(options.id_column, require_id))
+        self.path, self.options = Path(path).expanduser(), options
+        self.used: set[tuple[str, str]] = set()
+        self._is_pedigree = self.path.suffix.lower() in plink_tables.PEDIGREES
+        self._discrete: set[int] = set()
+        if self.path.suffix.lower() in plink_tables.SUFFIXES:
+            self.table, self._discrete = plink_tables.open_plink_table(self.path, options)
+        else:
+            self.table = (TransposedTable if options.transpose else Table)(self.path, options)
+        self.columns, self.notes = list(self.table.columns), self.table.notes
+        self._rename()
+        self.id = self._id_column(require_id)
         bare = [bare_name(column) for column in self.columns[:3]]
-        self._family = bare.index("fid") if "fid" in bare and bare.index("fid") != self._id else None
-        self._is_plink = self._is_pedigree or bare[:2] == ["fid", "iid"] or bare[0] == "iid"
-        self.subjects, marks = self._scan()
-        if self.columns[self._id] in self._table.unnamed and self.columns[self._id] != options.id_column:
-            self._check_row_names()
-        if not marks and self._table.delimiter == ";":  # Where semicolons are the custom, 1.200 is often 1200.
-            marks = frozenset(".,")
-        self._notation = Notation(marks, options.decimal, tuple(options.missing))
+        self.family = bare.index("fid") if "fid" in bare and bare.index("fid") != self.id else None
+        self.codes = self._codes(is_plink=self._is_pedigree or bare[:2] == ["fid", "iid"] or bare[0] == "iid")
+        self.picked = self._fitting("keep_columns")
+        """The columns that `keep_columns` names."""
+        self.chosen = self._chosen_columns()
+        conditions = [each for each in map(Condition, options.where) if all(map(self._find, each.columns))]
+        self.used.update(("where", each.text) for each in conditions)
+        self.tested = {self._find(name)[0] for each in conditions for name in each.columns}
+        """The columns that `where` tests."""
+        self._scan(conditions)
 
-    def _id_column(self, wanted: str | None, required: bool) -> str:
-        if wanted and (required or wanted.casefold() in map(str.casefold, self.columns)):
-            return find_column(self.columns, wanted, self.path)
-        known = {bare_name(column): column for column in reversed(self.columns)}
+    def rows(self) -> Iterator[Row]:
+        """The subjects' rows, in the order of `subjects`."""
+        lines = set(self.lines)
+        return (row for row in self.table.rows() if row[0] in lines)
+
+    def place(self, line: int, column: int) -> str:
+        across = "column" if self.table.unit == "line" else "row"
+        return f"{self.path}, {self.table.unit} {line}, {across} {self.columns[column]!r}"
+
+    def has(self, name: str) -> bool:
+        return bool(self._find(name))
+
+    def cells(self, name: str) -> list[str]:
+        """One column's text for every subject, and "" where it is missing."""
+        at = (self._find(name) or [self.columns.index(find_column(self.columns, name, self.path))])[0]
+        return ["" if self._is_missing(at, cells[at]) else as_shown(cells[at]) for _, cells in self.rows()]
+
+    def phenotypes(self, rows: np.ndarray) -> pd.DataFrame:
+        """The chosen columns, for the subjects at these positions, as float64 or text."""
+        wanted = set(rows.tolist())
+        found = {row: [cells[at] for at in self.chosen] for row, (_, cells) in enumerate(self.rows()) if row in wanted}
+        lines, columns = [self.lines[row] for row in rows], zip(*(found[row] for row in rows), strict=True)
+        typed = {
+            self.columns[at]: self._phenotype(at, cells, lines) for at, cells in zip(self.chosen, columns, strict=False)
+        }
+        self.note_codes()
+        return pd.DataFrame(typed, index=range(len(rows)))
+
+    def note_codes(self) -> None:
+        self.notes += [note for code in self.codes for note in code.note(self.path.name, self.columns)]
+
+    def _find(self, pattern: str) -> list[int]:
+        """The columns with this name or pattern, before or after `rename`."""
+        return matching(self.columns, pattern) or matching(self.table.columns, pattern)
+
+    def _fitting(self, option: str) -> set[int]:
+        found = {pattern: self._find(pattern) for pattern in getattr(self.options, option)}
+        self.used.update((option, pattern) for pattern, columns in found.items() if columns)
+        return {at for columns in found.values() for at in columns}
+
+    def _rename(self) -> None:
+        for entry in self.options.rename:
+            old, _, new = entry.rpartition("=")
+            if not old or not new.strip():
+                raise InputError(f"`rename` takes OLD=NEW; got {entry!r}.")
+            for at in matching(self.table.columns, old):
+                self.columns[at] = new.strip()
+                self.used.add(("rename", entry))
+
+    def _id_column(self, required: bool) -> int:
+        if isinstance(self.table, TransposedTable):
+            if self.table.names_from:
+                self.used.add(("id_column", self.table.names_from))
+            return 0
+        if wanted := self.options.id_column:
+            if found := self._find(wanted):
+                self.used.add(("id_column", wanted))
+                return found[0]
+            if required:
+                find_column(self.columns, wanted, self.path)
+        known = {bare_name(column): at for at, column in reversed(list(enumerate(self.columns)))}
         likely = [known[name] for name in ID_NAMES if name in known]
-        chosen = [*likely, self.columns[0]][0]
-        if len(likely) != 1 and chosen not in self._table.unnamed:
-            self.notes.append(f"{self.path.name}: the IDs were taken from column {chosen!r}.")
+        chosen = [*likely, 0][0]
+        if len(likely) != 1 and self.columns[chosen] not in self.table.unnamed:
+            self.notes.append(f"{self.path.name}: the IDs were taken from column {self.columns[chosen]!r}.")
         return chosen
 
-    def _check_row_names(self) -> None:
+    def _codes(self, is_plink: bool) -> list[MissingCode]:
+        """A code for the whole table also marks a missing ID, but PLINK's own codes do not."""
+        everywhere = np.arange(len(self.columns))
+        declared: dict[str, np.ndarray] = {}
+        for entry in self.options.missing:
+            pattern, _, code = entry.rpartition("=")
+            if (columns := np.isin(everywhere, self._find(pattern) if pattern else everywhere)).any():
+                declared[code.strip()] = declared.get(code.strip(), False) | columns
+                self.used.add(("missing", entry))
+        codes = [MissingCode(code, columns) for code, columns in declared.items()]
+        values = (everywhere != self.id) & (everywhere != self.family)
+        return codes + [MissingCode(code, values, of_format=True) for code in ("-9", "NONE") if is_plink]
+
+    def _chosen_columns(self) -> list[int]:
+        kept = (self.picked | {self.family} if self.picked else set(range(len(self.columns)))) - {self.id}
+        kept -= self._fitting("drop_columns")
+        chosen = [at for at in range(len(self.columns)) if at in kept]
+        if repeated := [name for name, count in Counter(self.columns[at] for at in chosen).items() if count > 1]:
+            raise InputError(
+                f"{self.path} names more than one column {repeated[0]!r}. {date_remark(repeated)}Give each its own "
+                f"name, or leave them out with {self.table.remedy('drop_columns', repeated[:20])}."
+            )
+        if remark := date_remark(self.columns[at] for at in chosen):
+            self.notes.append(f"{self.path.name}: {remark.strip()}")
+        return chosen
+
+    def _scan(self, conditions: list[Condition]) -> None:
+        ids: list[str] = []
+        lines, families, passed = [], [], []
+        tested: dict[int, list[str]] = {at: [] for at in self.tested}
+        marks: frozenset[str] = frozenset()
+        for line, cells in self.table.rows():
+            if reason := self._no_subject(line, cells, is_first=not ids):
+                passed.append(f"{self.path.name}: {self.table.unit} {line} {reason}, and was passed over.")
+                continue
+            lines.append(line)
+            ids.append(as_shown(cells[self.id]))
+            for at, column in tested.items():
+                column.append(cells[at])
+            if self.family is not None:
+                families.append(as_shown(cells[self.family]))
+                cells = [*cells[: self.family], "", *cells[self.family + 1 :]]
+            values = cells[: self.id] + cells[self.id + 1 :]
+            text = "".join(values)
+            if any(mark in text and mark not in marks for mark in ".,"):
+                marks |= decimal_marks(values)
+        self._note_passed(passed)
+        if not marks and self.table.delimiter == ";":  # Where semicolons are the custom, 1.200 is often 1200.
+            marks = frozenset(".,")
+        self.notation = Notation(marks, self.options.decimal)
+        if self.columns[self.id] in self.table.unnamed and ("id_column", self.options.id_column) not in self.used:
+            self._check_row_names(ids)
+        kept = self._meeting(conditions, tested, len(ids))
+        self.lines = list(compress(lines, kept))
+        self.subjects = Subjects(
+            f"{self.path} (column {self.columns[self.id]})" if self.table.unit == "line" else str(self.path),
+            list(compress(ids, kept)),
+            list(compress(families, kept)) or None,
+            [f"{self.table.unit} {line}" for line in self.lines],
+            self.options.label or self.path.name,
+            [self.columns[self.id], *self.columns],
+            self._first_columns,
+        )
+
+    def _no_subject(self, line: int, cells: list[str], is_first: bool) -> str | None:
+        """Why a row is no subject's. Each line of a pedigree file stands for a position in the genotypes."""
+        subject = cells[self.id]
+        if self._is_pedigree:
+            return None
+        if _folded(subject) == _folded(self.table.columns[self.id]):
+            if not is_first and [*map(_folded, cells)] != [*map(_folded, self.table.columns)]:
+                raise InputError(
+                    f"{self.path}, line {line} starts a second table, with other columns or another order. "
+                    "Put all subjects under one header."
+                )
+        elif is_first and sum(map(eq, cells, self.table.columns)) > 1 and not any(map(is_number, cells)):
+            return "describes the columns"  # as in the NIMH Data Archive's files, which repeat some headings there
+        elif not subject or any(code.columns[self.id] and code.text == subject for code in self.codes):
+            return "has no ID"
+        elif subject.lower().rstrip(":") not in _SUMMARIES:
+            return "has no ID" if all(cell.lower() in MISSING for cell in cells[self.id :]) else None
+        return f"is a row of {subject!r}"
+
+    def _note_passed(self, passed: list[str]) -> None:
+        if len(passed) > 3:
+            passed[3:] = [f"{self.path.name}: so were {len(passed) - 3:,} more."]
+        if lines := sorted(self.table.passed):
+            listed = ", ".join(map(str, lines[:8])) + (f" and {len(lines) - 8:,} more" if len(lines) > 8 else "")
+            passed.append(f"{self.path.name}: titles, comments or repeated headers were passed over (line {listed}).")
+        self.notes += passed
+
+    def _meeting(self, conditions: list[Condition], tested: dict[int, list[str]], count: int) -> list[bool]:
+        def column(name: str) -> tuple[list[str], Reading]:
+            at = self._find(name)[0]
+            cells = [as_shown(cell) if at == self.id else cell for cell in tested[at]]
+            return cells, lambda cell: math.nan if self._is_missing(at, cell) else self.notation.value(cell)
+
+        kept = np.ones(count, bool)
+        for condition in conditions:
+            try:
+                kept &= condition.holds(column)
+            except ValueError as error:
+                cause = error if isinstance(error, InputError) else f"A cell that {condition.text!r} tests {error}."
+                raise InputError(f"{self.path}: {cause}") from error
+        if conditions:
+            text = " and ".join(condition.text for condition in conditions)
+            if not kept.any():
+                raise InputError(f"No row of {self.path} meets {text!r}.")
+            self.notes.append(f"{self.path.name}: {kept.sum():,} of {count:,} rows meet {text}.")
+        return kept.tolist()
+
+    def _is_missing(self, at: int, cell: str) -> bool:
+        return cell.lower() in MISSING or any(
+            code.columns[at] and code.is_spelled(cell, self.notation) for code in self.codes
+        )
+
+    def _check_row_names(self, ids: list[str]) -> None:
         """R and pandas save row numbers in a column with no name. Matching by them would be matching by position."""
-        ids = list(self.subjects.ids)
         if _counts_rows(ids):
             raise InputError(
                 f"{self.path} has no known ID column, and its first column has no name and counts the rows. "
@@ -90,149 +253,30 @@ class SubjectTable:
                 "numbers, give `id_column`."
             )
 
-    def _scan(self) -> tuple[Subjects, frozenset[str]]:
-        ids: list[str] = []
-        families, places, passed = [], [], []
-        marks: frozenset[str] = frozenset()
-        for line, cells in self._body():
-            if ids and self._is_heading(cells) and [*map(_folded, cells)] != [*map(_folded, self.columns)]:
-                raise InputError(
-                    f"{self.path}, line {line} starts a second table, with other columns or another order. "
-                    "Put all subjects under one header."
-                )
-            if not self._is_subject(cells):
-                what = "has no ID" if cells[self._id].lower() in MISSING else f"is a row of {cells[self._id]!r}"
-                passed.append(f"{self.path.name}: line {line} {what}, and was passed over.")
-                continue
-            ids.append(cells.pop(self._id))
-            families.append("" if self._family is None else cells.pop(self._family - (self._family > self._id)))
-            places.append(f"line {line}")
-            text = "".join(cells)
-            if any(mark in text and mark not in marks for mark in ".,"):
-                marks |= decimal_marks(cells)
-        if len(passed) > 3:
-            passed[3:] = [f"{self.path.name}: so were {len(passed) - 3:,} more lines."]
-        self.notes += passed
-        origin = f"{self.path} (column {self.columns[self._id]})"
-        return Subjects(origin, ids, None if self._family is None else families, places), marks
-
-    def _body(self) -> Iterator[Row]:
-        """Below its header, a .sample file has a line of column types."""
-        return islice(self._table.rows(), self.path.suffix.lower() == ".sample", None)
-
-    def _is_subject(self, cells: list[str]) -> bool:
-        """Every line of a pedigree file stands for a position in the genotypes, whatever its ID."""
-        subject = cells[self._id].lower()
-        is_blank = not subject or all(cell.lower() in MISSING for cell in cells[self._id :])
-        return self._is_pedigree or not (is_blank or subject.rstrip(":") in _SUMMARIES or self._is_heading(cells))
-
-    def _is_heading(self, cells: list[str]) -> bool:
-        return _folded(cells[self._id]) == _folded(self.columns[self._id])
-
-    def _rows(self) -> Iterator[Row]:
-        return (row for row in self._body() if self._is_subject(row[1]))
-
-    def _place(self, line: int, column: int) -> str:
-        return f"{self.path}, line {line}, column {self.columns[column]!r}"
-
-    def cells(self, name: str) -> list[str]:
-        """One column's text, for every subject."""
-        at = self.columns.index(find_column(self.columns, name, self.path))
-        return [cells[at] for _, cells in self._rows()]
-
-    def phenotypes(self, rows: np.ndarray) -> pd.DataFrame:
-        """Every column but the IDs, for the subjects at these positions, as float64 or text."""
-        everyone = list(self._rows())
-        lines, cells = zip(*(everyone[row] for row in rows), strict=True)
-        columns = {}
-        for at, column in enumerate(zip(*cells, strict=True)):
-            if at != self._id:
-                columns[self.columns[at]] = self._phenotype(at, column, lines)
-        return pd.DataFrame(columns, index=range(len(rows)))
+    def _first_columns(self) -> dict[str, Sequence[str]]:
+        rows = (map(as_shown, cells[:_COLUMNS_SEARCHED]) for _, cells in self.rows())
+        return dict(zip(self.columns, zip(*rows, strict=True), strict=False))
 
     def _phenotype(self, at: int, cells: Sequence[str], lines: Sequence[int]) -> np.ndarray:
         name = self.columns[at]
-        if at == self._family:
-            return np.array([np.nan if cell in ("", "NA") else cell for cell in cells], dtype=object)
-        if self._is_plink:
-            codes = [bool(_PLINK_MISSING_CELL.fullmatch(cell)) for cell in cells]
-            self._note_plink_missing(name, sum(codes))
-            cells = ["" if is_code else cell for cell, is_code in zip(cells, codes, strict=True)]
-        if self._is_pedigree and name in ("PAT", "MAT", "SEX"):
+        for code in self.codes:
+            cells = code.blank_column(at, cells, self.notation)
+        if self._is_pedigree and name.upper() in ("PAT", "MAT", "SEX"):
             cells = ["" if cell == "0" else cell for cell in cells]
+        if at == self.family or at in self._discrete:
+            return np.array([np.nan if cell in ("", "NA") else as_shown(cell) for cell in cells], dtype=object)
         if self._is_pedigree and name.startswith("PHENO") and set(cells) - {"", "NA"} == {"0", "1", "2"}:
             self.notes.append(
                 f"{self.path.name}: {name} holds 0, 1 and 2, and was read as a score. If it is PLINK's case and "
-                "control, where 0 means missing, write -9 in its place."
+                f"control, where 0 means missing, give `missing='{name}=0'`."
             )
-        return typed_column(cells, self._notation, lambda row: self._place(lines[row], at))
-
-    def _note_plink_missing(self, where: str, count: int) -> None:
-        if count:
-            self.notes.append(f"{self.path.name}: -9 means missing, as in PLINK: {count:,} in {where}.")
-
-    def stream(self, rows: np.ndarray, budget: Budget) -> Stream:
-        """Read the table as a view, without a first column of row numbers, such as R and pandas write."""
-        skipped, first = {self._id, self._family}, self.columns[0]
-        if 0 not in skipped and (first in self._table.unnamed or _counts_rows(row[0] for _, row in self._rows())):
-            skipped.add(0)
-            self.notes.append(f"{self.path.name}: the first column was taken for row numbers, and is no feature.")
-        columns = [at for at in range(len(self.columns)) if at not in skipped]
-        if not columns:
-            raise InputError(f"{self.path} has no column besides the IDs.")
-        features = pd.DataFrame({"feature": [self.columns[at] for at in columns]})
-        blocks = self.numeric_blocks(features, columns, rows)
-        return Stream(blocks, len(columns), itemsize=8, kind="table", notes=self.notes)
-
-    def numeric_blocks(self, features: pd.DataFrame, columns: list[int], rows: np.ndarray) -> Iterator[Block]:
-        """Yield these columns as float64, a subject at a time in the file's order."""
-        targets = {row: target for target, row in enumerate(rows.tolist())}
-        codes = 0
-        for row, (line, cells) in enumerate(self._rows()):
-            if row in targets:
-                values = self._numbers(line, cells, columns)
-                if self._is_plink:
-                    codes += int(np.count_nonzero(values == _PLINK_MISSING))
-                    values[values == _PLINK_MISSING] = np.nan
-                yield Block(features, values[:, np.newaxis], targets[row])
-        self._note_plink_missing("all columns", codes)
-
-    def _numbers(self, line: int, cells: list[str], columns: list[int]) -> np.ndarray:
-        chosen = [cells[at] for at in columns]
-        if (values := self._notation.plain_numbers(chosen)) is not None:
-            return values
-        known = {}
-        for cell in dict.fromkeys(chosen):
-            try:
-                known[cell] = self._notation.measurement(cell)
-            except ValueError as error:
-                raise InputError(f"{self._place(line, columns[chosen.index(cell)])}: {cell!r} {error}.") from error
-        return np.array([known[cell] for cell in chosen])
+        return typed_column(cells, self.notation, lambda row: self.place(lines[row], at))
 
 
-def _counts_rows(cells: Iterable[str]) -> bool:
-    rest = iter(cells)
-    first = next(rest, "")
-    return first in ("0", "1") and all(cell == str(row) for row, cell in enumerate(rest, int(first) + 1))
+def _counts_rows(cells: Sequence[str]) -> bool:
+    return cells[:1] in (["0"], ["1"]) and all(cell == str(row) for row, cell in enumerate(cells, int(cells[0])))
 
 
 def _folded(name: str) -> str:
     """Files that were joined end to end keep their byte-order marks."""
     return name.lstrip("\ufeff#").strip('"').casefold()
-
-
-def _open(path: Path, options: TableOptions) -> Table:
-    encoding = options.encoding or "utf-8-sig"
-    if path.suffix.lower() not in _PEDIGREES:
-        return Table(path, encoding=encoding, keys=[options.id_column] if options.id_column else [])
-    if path.suffix.lower() != ".fam":
-        table = Table(path, delimiter=" ", encoding=encoding)
-        if table.columns[:2] == ["ID_1", "ID_2"]:
-            table.columns[:2] = _FAM_COLUMNS[:2]
-        return table
-    table = Table(path, header=False, delimiter=" ", encoding=encoding)
-    width = len(table.columns)
-    if width < 2:
-        raise InputError(f"{path} has one column, and a .fam file starts with two: FID and IID.")
-    table.columns = [*_FAM_COLUMNS, *(f"PHENO{number}" for number in range(1, width))][:width]
-    return table

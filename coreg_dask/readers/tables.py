@@ -1,262 +1,208 @@
 """Tables as people save them: CSV, TSV, space-separated text and spreadsheets. Every cell stays text."""
 
-import codecs
 import csv
 import os
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
-from itertools import islice, takewhile
+from itertools import islice
 from pathlib import Path
 
-import fsspec
 import pandas as pd
-from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
 from coreg_dask.errors import InputError
-from coreg_dask.readers.block import reading
-from coreg_dask.readers.cells import is_number, unmistakable
+from coreg_dask.readers import layout
+from coreg_dask.readers.cells import as_shown, is_number
+from coreg_dask.readers.layout import bare_name
+from coreg_dask.readers.paths import matching
+from coreg_dask.readers.table_options import TableOptions
+from coreg_dask.readers.text_files import Row, read_sheets, split, text_lines
 
-ID_NAMES = ("iid", "participantid", "subjectid", "sampleid", "subjid", "subject", "participant", "eid", "id", "sample")
-_DELIMITERS = ("\t", ";", ",", "|", " ")
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_SAMPLE_ROWS = 50
 _NOT_DATA = ("##", "sep=", "```")
 _FILLER_NAME = re.compile(r"Unnamed: \d+|\.{3}\d+")  # What pandas and readr call a column that had no name.
-
-Row = tuple[int, list[str]]
-
-
-def bare_name(name: str) -> str:
-    """A column's name without letter case and separators, so that `Subject ID` is `subject_id`."""
-    return re.sub(r"[\s#._-]", "", name).lower()
+_NO_OPTIONS = TableOptions()
 
 
 class Table:
     """A table whose layout is known, and whose rows are read from the file each time they are asked for.
 
-    `keys` are names that the header is likely to hold. Without a header, columns are numbered from 0.
+    Titles, and lines that start with one of `comments`, are passed over. Without a `header`, the columns are
+    `column_1`, `column_2` and so on.
     """
+
+    unit = "line"
 
     def __init__(
         self,
         path: str | os.PathLike[str],
+        options: TableOptions = _NO_OPTIONS,
         *,
         header: bool = True,
-        delimiter: str | None = None,
-        encoding: str = "utf-8-sig",
-        keys: Iterable[str] = (),
+        comments: tuple[str, ...] = (),
     ) -> None:
-        self.path = Path(path).expanduser()
-        self._encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-        self._keys = {*ID_NAMES, *map(bare_name, keys)}
-        self._has_header = header
+        self.path, self._options = Path(path).expanduser(), options
         self.notes: list[str] = []
-        self._sheet = self._choose_sheet() if self.path.suffix.lower() in _SPREADSHEETS else None
-        self.delimiter = delimiter or (self._find_delimiter() if self._sheet is None else None)
-        sample = list(islice(self._filled_rows(), _SAMPLE_ROWS))
-        rows = [cells for _, cells in sample]
+        self.passed: set[int] = set()
+        """The lines that were taken for titles, comments or the header again, of those read so far."""
+        self.comment: list[str] = []
+        """The last line above the table that starts with one of `comments`."""
+        self._comments, self._skipped = (*_NOT_DATA, *comments), options.skipped_lines()
+        self._keys = {*layout.ID_NAMES, bare_name(options.id_column or "id")} if header else set()
+        self._sheet = self._read_sheet() if self.path.suffix.lower() in _SPREADSHEETS else None
+        self.delimiter = options.delimiter or (self._find_delimiter() if self._sheet is None else None)
+        self._first_line = stated = int(options.header_row or 0)
+        sample = list(islice(self._filled_rows(), layout.SAMPLE_ROWS))
+        rows, self._has_header = [cells for _, cells in sample], header and options.header_row != "0"
         start = 0
-        if rows and header:
-            start = self._find_header(rows) + 1
-        elif rows and not delimiter:
-            start = _count_titles(rows)
-        if not (body := rows[start:]):
-            raise InputError(f"{self.path} holds no rows of data.")
-        self._header_line = sample[start - 1][0] if start else 0
-        self._header = rows[start - 1] if header else [""] * max(map(_filled_width, body))
+        if rows and options.header_row is None:
+            start = self._find_header(sample) if header else 0 if options.separator else layout.count_titles(rows)
+        if not (body := rows[start + self._has_header :]) or (stated and sample[0][0] != stated):
+            problem = f"has nothing on line {stated}, or below it" if stated else "holds no rows of data"
+            raise InputError(f"{self.path} {problem}.")
+        self.passed.update(line for line, _ in sample[:start])
+        self._first_line = sample[start + self._has_header][0]
+        self._header = rows[start] if self._has_header else [""] * max(map(layout.filled_width, body))
         self._name_columns(body)
 
     def rows(self) -> Iterator[Row]:
         """Yield each row's line number and its cells, one for each column."""
-        width = len(self._names)
         for line, cells in self._filled_rows():
-            is_comment = cells[0].startswith("#") and len(cells) != width
-            if line <= self._header_line or cells == self._header or is_comment:
-                continue
-            if any(cells[width:]) or (len(cells) < width and self.delimiter == " "):
-                raise InputError(
-                    f"{self.path}, line {line} has {len(cells)} cells where {width} are expected. "
-                    "Quote cells that hold the separator, and write NA for a missing value."
-                )
-            cells = cells[:width] + [""] * (width - len(cells))
-            for position in self._unused:
-                if cells.pop(position):
-                    raise InputError(
-                        f"{self.path}, line {line} has a value in column {position + 1}, which has no name."
-                    )
-            yield line, cells
+            if cells == self._header or (cells[0].startswith("#") and len(cells) != self._width):
+                self.passed.add(line)
+            else:
+                yield line, cells if len(cells) == self._width and not self._unused else self._fitted(line, cells)
 
-    def comment_above(self) -> list[str]:
-        """The cells of the line just above the first row, if it starts with `#`, as a BED file's header does."""
-        rows = self._sheet if self._sheet is not None else self._split_rows()
-        first, _ = next(self.rows())
-        _, cells = max(takewhile(lambda row: row[0] < first, rows), default=(0, []))
-        if not cells or not cells[0].startswith("#"):
-            return []
-        return cells[1:] if cells[0] == "#" else cells
+    def remedy(self, option: str, value: object) -> str:
+        """A control for this table, as a message names it."""
+        label = self._options.label or self.path.name
+        scoped = [f"{label}:{each}" for each in value] if isinstance(value, list) else f"{label}:{value}"
+        return f"`{option}={scoped!r}`"
+
+    def _fitted(self, line: int, cells: list[str]) -> list[str]:
+        """Only empty columns with no name may be absent from a row, or be added to it."""
+        if any(cells[self._width :]) or not set(range(len(cells), self._width)) <= set(self._unused):
+            controls = f" To pass over the line, give {self.remedy('skip_rows', line)}." if self._options.label else ""
+            raise InputError(
+                f"{self.path}, line {line} has {len(cells)} cells where {self._width} are expected. If the file was "
+                f"not cut off, quote cells that hold the separator, and write NA for a missing value.{controls}"
+            )
+        for at in self._unused:
+            if any(cells[at : at + 1]):
+                raise InputError(f"{self.path}, line {line} has a value in column {at + 1}, which has no name.")
+        return [cell for at, cell in enumerate(cells[: self._width]) if at not in self._unused]
 
     def _name_columns(self, body: list[list[str]]) -> None:
-        names = ["" if _FILLER_NAME.fullmatch(name) else name for name in self._header]
+        names = ["" if _FILLER_NAME.fullmatch(name) else as_shown(name) for name in self._header]
         if self._has_row_names(body):
             names.insert(0, "")
             self.notes.append(
                 f"{self.path.name}: the header is one name short, so the first column was taken for R's row names."
             )
+        names[0] = names[0].lstrip("# ")
         unnamed = [at for at, name in enumerate(names) if not name and self._has_header]
-        self._unused = [at for at in reversed(unnamed) if not any(any(cells[at : at + 1]) for cells in body)]
-        self._names = [name.lstrip("# ") if at == 0 else name for at, name in enumerate(names)]
-        self.columns = [name or f"column_{at + 1}" for at, name in enumerate(self._names) if at not in self._unused]
+        self._width, self._unused = len(names), {at for at in unnamed if not any(any(row[at : at + 1]) for row in body)}
+        self.columns = [name or f"column_{at + 1}" for at, name in enumerate(names) if at not in self._unused]
         self.unnamed = {f"column_{at + 1}" for at in unnamed}
-        if repeated := [name for name, count in Counter(self.columns).items() if count > 1]:
-            raise InputError(f"{self.path}, line {self._header_line} names more than one column {repeated[0]!r}.")
 
     def _has_row_names(self, body: list[list[str]]) -> bool:
         """R leaves out the heading of its row names. Beside an ID column, they are row numbers or the IDs again."""
         if not all(len(cells) == len(self._header) + 1 and cells[-1] for cells in body):
             return False
-        return not self._holds_key(self._header[:1]) or all(
+        return not layout.names_ids(self._header[:1], self._keys) or all(
             cells[0].isdigit() or cells[0] in cells[1:] for cells in body
         )
 
-    def _choose_sheet(self) -> list[Row]:
-        """Pass over cover sheets: take the first with an ID column, or else the one that holds most."""
-        sheets = _read_sheets(self.path)
-        if len(sheets) < 2:
-            return next(iter(sheets.values()), [])
-        sizes = {name: sum(bool(cell) for _, cells in rows for cell in cells) for name, rows in sheets.items()}
-        keyed = (name for name, rows in sheets.items() if self._heads_a_column([cells for _, cells in rows]))
-        name = next(keyed, max(sizes, key=sizes.__getitem__))
-        self.notes.append(f"{self.path.name}: of {len(sheets)} sheets, {name!r} was read.")
-        return sheets[name]
-
-    def _heads_a_column(self, rows: list[list[str]]) -> bool:
-        """A sheet that explains the columns names the ID too, but below a heading of its own."""
-        first = next((cells for cells in rows if 2 * sum(map(bool, cells)) > len(cells)), [])
-        return self._holds_key(first)
+    def _read_sheet(self) -> list[Row]:
+        sheets, name = read_sheets(self.path), self._options.sheet
+        if name and name not in sheets:
+            raise InputError(f"{self.path} has no sheet {name!r}. Its sheets are {', '.join(sheets)}.")
+        if not name and len(sheets) > 1:
+            name = layout.find_sheet(sheets, self._keys)
+            self.notes.append(f"{self.path.name}: of {len(sheets)} sheets, {name!r} was read. `sheet` takes another.")
+        return sheets[name] if name else next(iter(sheets.values()), [])
 
     def _lines(self) -> Iterator[str]:
-        file = fsspec.core.OpenFile(
-            fsspec.filesystem("file"), str(self.path), "rt", "infer", encoding=self._encoding, newline=""
-        )
-        with reading(self.path), file as lines:
-            try:
-                yield from lines
-            except UnicodeError as error:
-                raise InputError(
-                    f"{self.path} is not {self._encoding.removesuffix('-sig').upper()} text. Save it as UTF-8, or "
-                    "state its encoding, such as `encoding='cp1252'` or `encoding='utf-16'`."
-                ) from error
+        """Lines that the user skips are emptied before they are split, since they may hold stray quotes."""
+        lines, first = text_lines(self.path, self._options.encoding or "utf-8"), int(self._options.header_row or 0)
+        return ("" if at < first or at in self._skipped else line for at, line in enumerate(lines, 1))
 
     def _filled_rows(self) -> Iterator[Row]:
-        rows = self._sheet if self._sheet is not None else self._split_rows()
-        comment = _NOT_DATA if self._has_header else (*_NOT_DATA, "#")
-        return ((line, cells) for line, cells in rows if any(cells) and not cells[0].startswith(comment))
-
-    def _split_rows(self) -> Iterator[Row]:
-        rows = _split(self._lines(), self.delimiter or "\t", strict=True)
-        line = 1
+        rows = self._sheet if self._sheet is not None else split(self._lines(), self.delimiter or "\t", strict=True)
+        is_above = True
         try:
-            for last, cells in rows:
-                yield line, cells
-                line = last + 1
+            for line, cells in rows:
+                if line < self._first_line or line in self._skipped or not any(cells):
+                    continue
+                if cells[0].startswith(self._comments):
+                    self.passed.add(line)
+                    self.comment = cells if is_above and cells[0].startswith("#") else self.comment
+                else:
+                    is_above = False
+                    yield line, cells
         except csv.Error as error:
-            raise InputError(
-                f"{self.path}, line {line} cannot be split into cells; check its quotes: {error}."
-            ) from error
+            raise InputError(f"{self.path}, {error}.") from error
 
     def _find_delimiter(self) -> str | None:
-        """Take the delimiter that shows an ID column, and then the one that gives most rows the same width."""
-        wanted = (line for line in self._lines() if line.strip() and not line.startswith(_NOT_DATA))
-        lines = list(islice(wanted, _SAMPLE_ROWS))
-        scores = {}
-        for delimiter in _DELIMITERS:
-            try:
-                rows = [cells for _, cells in _split(lines, delimiter, strict=False) if len(cells) > 1]
-            except csv.Error:  # A wide row is one overlong cell under the wrong delimiter.
-                continue
-            if rows and 3 * len(rows) > len(lines):
-                width, count = Counter(map(len, rows)).most_common(1)[0]
-                keyed = any(len(cells) == width and self._holds_key(cells) for cells in rows)
-                scores[delimiter] = (keyed and self._has_header, count)
-        return max(scores, key=scores.__getitem__, default=None)
+        lines = (line for line in self._lines() if line.strip() and not line.startswith(self._comments))
+        return layout.find_delimiter(list(islice(lines, layout.SAMPLE_ROWS)), self._keys)
 
-    def _holds_key(self, cells: Sequence[str]) -> bool:
-        return any(bare_name(cell) in self._keys for cell in cells[:_SAMPLE_ROWS])
-
-    def _find_header(self, rows: list[list[str]]) -> int:
-        """Pass over titles: rows that fill half the columns or fewer, or that lie above a fuller row of words."""
-        filled = [sum(map(bool, cells)) + (not cells[0]) for cells in rows]
-        usual = sorted(filled)[len(filled) // 2]
-        wide = [at for at, count in enumerate(filled) if 2 * count > usual and not _is_remark(rows[at], rows[-1])]
-        first = wide[0] if wide else 0
-        for at in wide[1:]:
-            if any(map(is_number, rows[at])) or (self._holds_key(rows[first]) and filled[first] >= usual):
-                break
-            named_by_key = self._holds_key(rows[at]) and not any(map(self._holds_key, rows[at + 1 :]))
-            if named_by_key or (filled[at] > filled[first] and any(map(is_number, rows[-1]))):
-                first = at
-        cells = rows[first]
+    def _find_header(self, sample: list[Row]) -> int:
+        _, cells = sample[at := layout.find_header([cells for _, cells in sample], self._keys)]
         numbers = list(filter(is_number, cells))
-        like_data = 2 * len(numbers) >= len(cells) or not all(map(str.isdigit, numbers))
-        if cells[0] and like_data and not self._holds_key(cells):
+        like_data = 2 * len(numbers) >= len(cells) or is_number(cells[0]) or not all(map(str.isdigit, numbers))
+        if cells[0] and like_data and not layout.names_ids(cells, self._keys) and not self._options.transpose:
             raise InputError(
-                f"{self.path} seems to have no header: it starts with {', '.join(cells[:4])}. "
-                "Add a first line that names the columns, with `id`, or `FID IID`, above the subjects' IDs."
+                f"{self.path} seems to have no header: it starts with {', '.join(cells[:4])}. If so, give "
+                f"{self.remedy('header_row', 0)}, and name the IDs' column, as in "
+                f"{self.remedy('id_column', 'column_2')}. "
+                f"If it has one, give {self.remedy('header_row', sample[at][0])}, or if the subjects are in columns, "
+                f"`transpose={self._options.label or self.path.name!r}`."
             )
-        return first
+        return at
 
 
-def _filled_width(cells: list[str]) -> int:
-    return max(at for at, cell in enumerate(cells, 1) if cell)
+class TransposedTable(Table):
+    """A table with a column for each subject, turned, and held in memory. `id_column` is the one that names its rows."""
 
+    unit = "column"
+    _GLUE = "\x1f"
 
-def _count_titles(rows: list[list[str]]) -> int:
-    """Above a table with no header, a title is words in at most half of the columns."""
-    usual = sorted(map(_filled_width, rows))[len(rows) // 2]
-    return next(at for at, cells in enumerate(rows) if 2 * _filled_width(cells) > usual or any(map(is_number, cells)))
+    def __init__(self, path: str | os.PathLike[str], options: TableOptions) -> None:
+        super().__init__(path, options)
+        named = matching(self.columns, options.id_column) if options.id_column else []
+        key, self.names_from = (named[0], options.id_column) if named else (0, None)
+        pieces: list[list[str]] = [[name] for name in self.columns]
+        rows, names = super().rows(), []
+        while batch := list(islice(rows, 1000)):
+            names += [as_shown(cells[key]) or f"line_{line}" for line, cells in batch]
+            for piece, column in zip(pieces, zip(*(cells for _, cells in batch), strict=True), strict=True):
+                piece.append(self._GLUE.join(column))
+        self._turned = {at + 1: piece for at, piece in enumerate(pieces) if at != key}
+        # Gene symbols repeat in many expression matrices.
+        series = pd.Series(["id", *names])
+        count = series.groupby(series).cumcount()
+        self.columns, self.unnamed = series.where(count == 0, series + "#" + (count + 1).astype(str)).tolist(), set()
+        if repeats := int((count > 0).sum()):
+            self.notes.append(f"{self.path.name}: {repeats:,} rows repeat a name, and got #2, #3 and so on after it.")
 
-
-def _is_remark(cells: list[str], last: list[str]) -> bool:
-    return cells[0].startswith("#") and len(cells) != len(last)
-
-
-def _split(lines: Iterable[str], delimiter: str, *, strict: bool) -> Iterator[Row]:
-    if delimiter == " ":
-        lines = (line.replace("\t", " ").strip() for line in lines)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
-    return ((reader.line_num, list(map(str.strip, cells))) for cells in reader)
-
-
-def _read_sheets(path: Path) -> dict[str, list[Row]]:
-    """The visible sheets that hold anything."""
-    sheets = {}
-    with reading(path), CalamineWorkbook.from_path(path) as book:
-        for about in book.sheets_metadata:
-            sheet = book.get_sheet_by_name(about.name, load_merged_cells=False)
-            if about.visible == SheetVisibleEnum.Visible and sheet.start is not None:
-                rows = ([*map(_cell_text, row)] for row in sheet.to_python())
-                sheets[about.name] = list(enumerate(rows, sheet.start[0] + 1))
-    return sheets
-
-
-def _cell_text(value: object) -> str:
-    return unmistakable(value) if isinstance(value, float) else str(value).strip()
+    def rows(self) -> Iterator[Row]:
+        return ((at, self._GLUE.join(piece).split(self._GLUE)) for at, piece in self._turned.items())
 
 
 def read_table(
-    path: str | os.PathLike[str],
-    *,
-    header: bool = True,
-    delimiter: str | None = None,
-    encoding: str = "utf-8-sig",
-    keys: Iterable[str] = (),
+    path: str | os.PathLike[str], *, header: bool = True, delimiter: str | None = None, encoding: str | None = None
 ) -> pd.DataFrame:
     """Return a table's cells as stripped text ("" where empty), indexed by their line in the file. See `Table`."""
-    table = Table(path, header=header, delimiter=delimiter, encoding=encoding, keys=keys)
-    rows = dict(table.rows())
-    columns = table.columns if header else None
+    options = TableOptions(separator=delimiter, encoding=encoding)
+    return as_frame(Table(path, options, header=header, comments=() if header else ("#",)), named=header)
+
+
+def as_frame(table: Table, *, named: bool) -> pd.DataFrame:
+    rows = {line: [*map(as_shown, cells)] for line, cells in table.rows()}
+    columns = pd.Index(table.columns) if named else None
+    if columns is not None and columns.has_duplicates:
+        raise InputError(f"{table.path} names more than one column {columns[columns.duplicated()][0]!r}.")
     return pd.DataFrame(list(rows.values()), index=pd.Index(list(rows), name="line"), columns=columns, dtype=str)
 
 

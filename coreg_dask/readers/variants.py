@@ -5,16 +5,20 @@ for a haploid one. A site gives one feature for each alternate allele. A call wi
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from functools import cache
+from itertools import combinations_with_replacement, islice
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from coreg_dask.errors import InputError
 from coreg_dask.readers.block import Block, Budget
 from coreg_dask.readers.missing import as_calls_if_whole
 
 COLUMNS = ("feature", "chromosome", "position", "allele", "other_allele")
 ABSENT_ALLELE = -2
+_DOSAGE_SLACK = 0.01  # Printed dosages and stored probabilities are rounded.
 
 Variant = tuple[str, str, int, str, str]
 
@@ -44,11 +48,33 @@ def allele_counts(calls: np.ndarray, alternates: int) -> np.ndarray:
     return 2 * (calls == wanted).sum(axis=1, dtype=np.float32) / ploidy
 
 
-def gather(sites: Iterator[tuple[list[Variant], np.ndarray]], subjects: int, budget: Budget) -> Iterator[Block]:
+def check_counts(path: Path, features: pd.DataFrame, counts: np.ndarray) -> None:
+    """Refuse counts that no genotype has, such as a code for missing."""
+    if np.fmin.reduce(counts, None) < -_DOSAGE_SLACK or np.fmax.reduce(counts, None) > 2 + _DOSAGE_SLACK:
+        variant, subject = np.argwhere(np.abs(counts - 1) > 1 + _DOSAGE_SLACK)[0]
+        name, chromosome, position = features.iloc[variant, :3]
+        raise InputError(
+            f"In {path}, variant {name} at {chromosome}:{position} has the value {counts[variant, subject]:g}. Allele "
+            "counts and dosages lie between 0 and 2, or 0 and 1 in a haploid call. If the file holds calls too, "
+            "`hard_calls=True` reads those."
+        )
+
+
+def gather(
+    path: Path, sites: Iterator[tuple[list[Variant], np.ndarray]], subjects: int, budget: Budget
+) -> Iterator[Block]:
     """Make blocks from single sites, each with its variants and its counts of shape (variants, subjects)."""
     while batch := list(islice(sites, min(budget.rows(subjects), 10_000))):
+        for variants, counts in batch:
+            if len(variants) != len(counts):
+                raise InputError(
+                    f"{path}, site {variants[0][1]}:{variants[0][2]} has {len(variants)} alternate alleles, and "
+                    f"values for {len(counts)}."
+                )
         features = variant_table([variant for variants, _ in batch for variant in variants])
-        yield Block(features, as_calls_if_whole(np.vstack([counts for _, counts in batch])))
+        counts = np.vstack([counts for _, counts in batch])
+        check_counts(path, features, counts)
+        yield Block(features, as_calls_if_whole(counts))
 
 
 def variant_names(features: pd.DataFrame, kept: np.ndarray) -> list[str]:
@@ -63,16 +89,8 @@ def variant_names(features: pd.DataFrame, kept: np.ndarray) -> list[str]:
     return names[kept].tolist()
 
 
-def with_dosages(calls: np.ndarray | None, dosages: np.ndarray) -> np.ndarray:
-    """Put dosages of shape (alternates, subjects) on the common scale, and fill their gaps from the calls.
-
-    A haploid dosage runs from 0 to 1, and PLINK 2 leaves out each dosage that its call already gives.
-    """
-    if calls is None:
-        return dosages
-    ploidy = (calls != ABSENT_ALLELE).sum(axis=1, dtype=np.float32)
-    # A lone "." also stands for a missing diploid call, so it is haploid only beside haploid calls.
-    unknown = (ploidy == 1) & (calls[:, 0] < 0)
-    if not ((ploidy == 1) & ~unknown).any():
-        ploidy[unknown] = 2
-    return np.where(np.isnan(dosages), allele_counts(calls, len(dosages)), 2 * dosages / np.maximum(ploidy, 1))
+@cache
+def genotype_copies(alleles: int, ploidy: int) -> np.ndarray:
+    """How many copies of each allele each unphased genotype holds. VCF and BGEN list them in the same order."""
+    genotypes = sorted(combinations_with_replacement(range(alleles), ploidy), key=lambda genotype: genotype[::-1])
+    return np.array([np.bincount(genotype, minlength=alleles) for genotype in genotypes])

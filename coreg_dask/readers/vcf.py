@@ -1,16 +1,16 @@
-"""VCF and BCF. The counted allele is ALT, and a dosage (DS) is preferred to a call (GT)."""
+"""VCF and BCF. The counted allele is ALT, and dosages are preferred to calls."""
 
 import os
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from coreg_dask.errors import InputError
 from coreg_dask.readers.block import Budget, Stream, Subjects, optional_library, reading
-from coreg_dask.readers.variants import Variant, allele_counts, gather, variants_of, with_dosages
+from coreg_dask.readers.dosages import DOSAGE_FIELDS, in_order_of_use, site_counts
+from coreg_dask.readers.variants import Variant, gather, variants_of
 
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 
@@ -26,26 +26,17 @@ class VcfReader:
                 self.subjects = Subjects(str(path), file.samples)
 
     def stream(self, rows: np.ndarray, budget: Budget) -> Stream:
-        return Stream(gather(self._sites(rows, budget.threads), len(rows), budget), None, itemsize=1)
+        return Stream(gather(self._path, self._sites(rows, budget.threads), len(rows), budget), None, itemsize=1)
 
     def _sites(self, rows: np.ndarray, threads: int) -> Iterator[tuple[list[Variant], np.ndarray]]:
         with reading(self._path), closing(self._library.VCF(str(self._path), threads=threads)) as file:
             for record in file:
                 variants = variants_of(record.ID, record.CHROM, record.POS, [record.REF, *record.ALT])
-                yield variants, self._counts(record, len(variants), rows)
-
-    def _counts(self, record: Any, alternates: int, rows: np.ndarray) -> np.ndarray:
-        fields = record.FORMAT
-        calls = record.genotype.array()[rows, :-1] if "GT" in fields else None
-        where = f"{self._path}, site {record.CHROM}:{record.POS}"
-        if "DS" in fields and (calls is None or not self._hard_calls):
-            dosages = record.format("DS")
-            if dosages.dtype.kind != "f" or dosages.shape[1] != alternates:
-                raise InputError(f"{where}: DS must be a Float for each ALT allele. Use `hard_calls=True` to read GT.")
-            return with_dosages(calls, dosages[rows].T)
-        if calls is None:
-            raise InputError(f"{where} has neither calls (GT) nor dosages (DS).")
-        return allele_counts(calls, alternates)
+                held = record.FORMAT
+                calls = record.genotype.array()[rows, :-1] if "GT" in held else None
+                names = [name for name in DOSAGE_FIELDS if name in held and (calls is None or not self._hard_calls)]
+                fields = ((name, record.format(name)[rows]) for name in in_order_of_use(names, calls))
+                yield variants, site_counts(self._path, variants, len(rows), calls, fields)
 
 
 def _check_ending(path: Path) -> None:

@@ -9,7 +9,8 @@ import zarr
 
 from coreg_dask.errors import InputError
 from coreg_dask.readers.block import Budget, Stream, Subjects, reading
-from coreg_dask.readers.variants import Variant, allele_counts, gather, variants_of, with_dosages
+from coreg_dask.readers.dosages import DOSAGE_FIELDS, in_order_of_use, site_counts
+from coreg_dask.readers.variants import Variant, gather, variants_of
 
 _REQUIRED = ("sample_id", "contig_id", "variant_contig", "variant_position", "variant_allele")
 
@@ -19,28 +20,29 @@ class VczReader:
         self._path = path
         with reading(path):
             self._group = _open(path)
-            self._calls, self._dosages = self._group.get("call_genotype"), self._group.get("call_DS")
+            self._calls = self._group.get("call_genotype")
+            names = [name for name in DOSAGE_FIELDS if f"call_{name}" in self._group]
+            self._fields = [] if hard_calls and self._calls is not None else in_order_of_use(names, self._calls)
             lacking = [name for name in _REQUIRED if name not in self._group]
-            if lacking or (self._calls is None and self._dosages is None):
+            if lacking or (self._calls is None and not names):
                 raise InputError(f"{path} is not VCF Zarr with genotypes: it lacks {[*lacking, 'call_genotype'][0]}.")
             self.subjects = Subjects(str(path), _text(self._group["sample_id"][:]))
-        if hard_calls and self._calls is not None:
-            self._dosages = None
 
     def stream(self, rows: np.ndarray, budget: Budget) -> Stream:
-        return Stream(
-            gather(self._sites(rows), len(rows), budget), self._group["variant_position"].shape[0], itemsize=1
-        )
+        blocks = gather(self._path, self._sites(rows), len(rows), budget)
+        return Stream(blocks, self._group["variant_position"].shape[0], itemsize=1)
 
     def _sites(self, rows: np.ndarray) -> Iterator[tuple[list[Variant], np.ndarray]]:
         with reading(self._path):
-            calls, dosages = _by_site(self._calls, rows), _by_site(self._dosages, rows)
+            expected = self._group["variant_position"].shape[0], len(self.subjects.ids)
+            arrays = [self._group[f"call_{name}"] for name in self._fields]
+            for array in (self._calls, *arrays):
+                if array is not None and array.shape[:2] != expected:
+                    raise InputError(f"In {self._path}, {array.path} has shape {array.shape}, and needs {expected}.")
+            calls, dosages = _by_site(self._calls, rows), [_by_site(array, rows) for array in arrays]
             for variants in self._variants():
-                site_calls, site_dosages = next(calls, None), next(dosages, None)
-                if site_dosages is not None:
-                    yield variants, with_dosages(site_calls, site_dosages.reshape(len(rows), -1).T[: len(variants)])
-                elif site_calls is not None:
-                    yield variants, allele_counts(site_calls, len(variants))
+                fields = zip(self._fields, [next(each).reshape(len(rows), -1) for each in dosages], strict=True)
+                yield variants, site_counts(self._path, variants, len(rows), next(calls, None), fields)
 
     def _variants(self) -> Iterator[list[Variant]]:
         group = self._group

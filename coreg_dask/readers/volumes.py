@@ -18,9 +18,12 @@ from nibabel.volumeutils import apply_read_scaling, array_from_file
 from coreg_dask.errors import InputError
 from coreg_dask.readers.block import reading
 from coreg_dask.readers.grids import MapFile
+from coreg_dask.readers.spaces import is_mni
 
 _SAME_PLACE_MM = 0.01
-_MNI = 4
+_LONGEST_AXIS = 256  # of a volume that is one voxel thick
+_ICOSAHEDRA = {10 * 4**order + 2 for order in range(2, 9)}  # the vertices of fsaverage and its coarser versions
+_FOLDED_TWICE = 42, 47, 83  # fsaverage's 163,842 vertices
 
 
 class StackFile(MapFile):
@@ -32,6 +35,11 @@ class StackFile(MapFile):
         self.size, self.count = math.prod(self.shape), int(math.prod(image.shape[3:]))
         if image.get_data_dtype().kind not in "iuf":
             raise InputError(f"{path} holds values of type {image.get_data_dtype()}, not real numbers.")
+
+    def _format(self) -> str:
+        if isinstance(header := self.image.header, nib.Nifti1Header):
+            return "nifti2" if isinstance(header, nib.Nifti2Header) else "nifti1"
+        return "mgh" if isinstance(self.image, nib.MGHImage) else "analyze"
 
     def _arrays(self) -> Iterator[np.ndarray]:
         stored, path = self.image.dataobj, Path(self.image.file_map["image"].filename)
@@ -45,30 +53,49 @@ class StackFile(MapFile):
                 yield apply_read_scaling(values, stored.slope, stored.inter)
 
 
+def is_surface(image: Any) -> bool:
+    """FreeSurfer stores vertices as (vertices, 1, 1), and folds them for formats whose axes must be shorter."""
+    shape = (*image.shape, 1, 1)[:3]
+    is_line, size = shape.count(1) == 2, math.prod(shape)
+    if is_line and isinstance(image, nib.MGHImage):
+        return True
+    is_flat = is_line or shape[1] == 1
+    return shape == _FOLDED_TWICE or (is_flat and (max(shape) > _LONGEST_AXIS or size in _ICOSAHEDRA))
+
+
 class OverlayFile(StackFile):
-    """An MGH file of shape (vertices, 1, 1)."""
+    """Values at the vertices of a surface, in a format for volumes."""
 
     def maps(self, like: Any) -> Iterator[np.ndarray]:
-        return (values.ravel() for values in self._arrays())
+        return (values.ravel(order="F") for values in self._arrays())
 
     def matches(self, other: Any) -> bool:
         return isinstance(other, OverlayFile) and other.size == self.size
 
     def geometry(self) -> dict[str, Any]:
-        return {"format": "mgh", "shape": list(self.shape), "affine": self.image.affine.tolist()}
+        geometry = {"format": self._format(), "shape": [self.size, 1, 1], "affine": self.image.affine.tolist()}
+        return geometry if self.shape[0] == self.size else geometry | {"folded": list(self.shape)}
 
     def describe(self) -> str:
-        return f"an MGH surface of {self.size:,} vertices"
+        return f"a surface of {self.size:,} vertices"
 
 
 class VolumeFile(StackFile):
+    """`orientation` says where the left side is in a file that does not record it."""
+
     kind = "image"
 
-    def __init__(self, path: Path, image: Any) -> None:
+    def __init__(self, path: Path, image: Any, orientation: str | None = None) -> None:
         super().__init__(path, image)
-        self.affine = image.affine
+        self.affine, header = image.affine, image.header
         if not np.isfinite(self.affine).all() or np.linalg.det(self.affine) == 0:
             raise InputError(f"The header of {path} gives its voxels no size or no place.")
+        self._code = int(header["sform_code"]) or int(header["qform_code"]) if "nifti" in self._format() else 0
+        self.records_sides = self._format() == "mgh" or self._code > 0
+        self.knows_sides = self.records_sides or orientation is not None
+        is_radiological = np.linalg.det(self.affine) < 0
+        if orientation and not self.records_sides and is_radiological != (orientation == "radiological"):
+            self.affine = np.diag([-1.0, 1, 1, 1]) @ self.affine
 
     def maps(self, like: Any) -> Iterator[np.ndarray]:
         turn = self._turn(like)
@@ -97,14 +124,9 @@ class VolumeFile(StackFile):
         return affine_transform(values, steps, output_shape=like.shape, order=0, mode="grid-constant").ravel(order="F")
 
     def geometry(self) -> dict[str, Any]:
-        header, code = self.image.header, 0
-        if isinstance(header, nib.Nifti1Header):
-            form = "nifti2" if isinstance(header, nib.Nifti2Header) else "nifti1"
-            code = int(header["sform_code"]) or int(header["qform_code"])
-        else:
-            form = "mgh" if isinstance(self.image, nib.MGHImage) else "analyze"
-        grid = {"format": form, "shape": list(self.shape), "affine": self.affine.tolist()}
-        return grid | {"handedness_known": form == "mgh" or code > 0, "mni": code == _MNI, "space_code": code}
+        grid = {"format": self._format(), "shape": list(self.shape), "affine": self.affine.tolist()}
+        mni = is_mni(self.shape, self.affine, self._code)
+        return grid | {"handedness_known": self.knows_sides, "mni": mni, "space_code": self._code}
 
     def describe(self) -> str:
         sizes = " x ".join(f"{size:g}" for size in nib.affines.voxel_sizes(self.affine).round(4))

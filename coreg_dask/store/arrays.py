@@ -9,8 +9,8 @@ import pandas as pd
 
 from coreg_dask.errors import InputError
 from coreg_dask.readers.cells import typed_frame
+from coreg_dask.readers.layout import ID_NAMES, bare_name
 from coreg_dask.readers.missing import MISSING_CALL, is_missing, lacking_most
-from coreg_dask.readers.tables import ID_NAMES, bare_name
 from coreg_dask.store.meta import KINDS, ViewMeta
 from coreg_dask.store.source import ArraySource
 

@@ -18,15 +18,26 @@ class Fingerprint:
         self._subjects = list(subjects)
         self._digest = hashlib.sha256(json.dumps(self._subjects).encode())
 
-    def add_view(self, name: str, meta: ViewMeta, dtype: np.dtype, subjects: pd.Index) -> None:
-        """Begin a view that these subjects have. Its blocks follow, with a column for each of them."""
+    def add_view(
+        self, name: str, meta: ViewMeta, dtype: np.dtype, subjects: pd.Index, checksums: Iterable[int]
+    ) -> None:
+        """Add a view that these subjects have, by the checksums of its blocks, which hold those subjects alone."""
         self._digest.update(json.dumps([name, meta.kind, dtype.name, meta.features.index.tolist()]).encode())
         if len(subjects) < len(self._subjects):
             self._digest.update(json.dumps(subjects.tolist()).encode())
-
-    def add_block(self, block: np.ndarray) -> None:
-        content = np.ascontiguousarray(block).reshape(-1).view(np.uint8)
-        self._digest.update(google_crc32c.value(content).to_bytes(4, "little"))
+        self._digest.update(np.fromiter(checksums, "<u4").tobytes())
 
     def hexdigest(self) -> str:
         return self._digest.hexdigest()
+
+
+def checksum(block: np.ndarray) -> int:
+    return google_crc32c.value(np.ascontiguousarray(block).reshape(-1).view(np.uint8))
+
+
+def of_part(whole: str, flags: Iterable[np.ndarray | None]) -> str:
+    """The fingerprint of a selection, which takes no reading of values."""
+    digest = hashlib.sha256(whole.encode())
+    for each in flags:
+        digest.update(b"all" if each is None else np.packbits(each).tobytes())
+    return digest.hexdigest()

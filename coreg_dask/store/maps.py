@@ -1,6 +1,8 @@
 """One value per feature, written back in the format and on the grid that the view came in."""
 
 import gzip
+import warnings
+from typing import Any
 
 import nibabel as nib
 import numpy as np
@@ -8,6 +10,7 @@ from nibabel import cifti2, gifti
 from numpy.typing import ArrayLike
 
 from coreg_dask.errors import InputError
+from coreg_dask.readers.spaces import MNI_CODE
 from coreg_dask.store.meta import ViewMeta
 
 UNKNOWN_HANDEDNESS = "left and right are unknown"
@@ -25,6 +28,8 @@ def map_file(meta: ViewMeta, values: ArrayLike) -> tuple[str, bytes] | None:
             return meta.geometry["suffix"], _cifti(meta, values).to_bytes()
         case "mgh":
             return ".mgz", _compressed(nib.MGHImage(_on_grid(meta, values), np.array(meta.geometry["affine"])))
+        case _ if meta.kind == "surface":
+            return ".nii.gz", _compressed(_overlay(meta, values))
         case _:
             return ".nii.gz", _compressed(volume(meta, values))
 
@@ -36,12 +41,24 @@ def volume(meta: ViewMeta, values: ArrayLike) -> nib.Nifti1Image:
         raise InputError("Only a view that was ingested from volumes has a grid of voxels.")
     image_class = nib.Nifti2Image if geometry["format"] == "nifti2" else nib.Nifti1Image
     image = image_class(_on_grid(meta, values), np.array(geometry["affine"]))
-    image.set_sform(image.affine, code=geometry.get("space_code") or _ALIGNED)
+    image.set_sform(image.affine, code=_space_code(geometry))
     image.header.set_xyzt_units("mm")
     if not geometry["handedness_known"]:
         origin = "Analyze input" if geometry["format"] == "analyze" else "Input without orientation"
         image.header["descrip"] = f"{origin}: {UNKNOWN_HANDEDNESS}"
     return image
+
+
+def _space_code(geometry: dict[str, Any]) -> int:
+    if geometry["mni"] and geometry["handedness_known"]:
+        return MNI_CODE
+    return _ALIGNED if geometry.get("space_code") in (None, 0, MNI_CODE) else geometry["space_code"]
+
+
+def _overlay(meta: ViewMeta, values: ArrayLike) -> nib.Nifti1Image:
+    image_class = nib.Nifti2Image if meta.geometry["format"] == "nifti2" else nib.Nifti1Image
+    with warnings.catch_warnings(action="ignore"):  # nibabel warns of FreeSurfer's way to store a long axis.
+        return image_class(_on_grid(meta, values), np.array(meta.geometry["affine"]))
 
 
 def _on_grid(meta: ViewMeta, values: ArrayLike) -> np.ndarray:
@@ -53,7 +70,7 @@ def _on_grid(meta: ViewMeta, values: ArrayLike) -> np.ndarray:
         grid[tuple(meta.features[axis].to_numpy() for axis in "ijk")] = values
     else:
         grid.flat[meta.features["point"].to_numpy()] = values
-    return grid
+    return grid.reshape(meta.geometry.get("folded", grid.shape), order="F")
 
 
 def _compressed(image: nib.Nifti1Image | nib.MGHImage) -> bytes:

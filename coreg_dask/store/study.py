@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -14,9 +14,11 @@ from coreg_dask.store import arrays, summary
 from coreg_dask.store.addresses import Address, exists, is_occupied, resolve
 from coreg_dask.store.checked import member, open_group, read_frame
 from coreg_dask.store.families import family_ids
-from coreg_dask.store.fingerprint import Fingerprint
+from coreg_dask.store.feature_choices import CHOOSERS
+from coreg_dask.store.fingerprint import Fingerprint, of_part
 from coreg_dask.store.meta import ViewMeta, check_view_names
 from coreg_dask.store.presence import left_out_table, who_stays
+from coreg_dask.store.selection import Choice, Kept, PerView, chosen_features, chosen_subjects
 from coreg_dask.store.source import ArraySource, ViewSource
 from coreg_dask.store.subsets import padded
 from coreg_dask.store.views import HeldView
@@ -44,6 +46,8 @@ class Study:
         The `subject` and `reason` of everyone who was in an input and is not in the study.
     notes : list of str
         What was decided while the inputs were read.
+    configs : list of str
+        The text of each TOML file that `ingest` took its options from.
     address : str or None
         The absolute path or URL, or None in memory.
     """
@@ -56,6 +60,7 @@ class Study:
         left_out: pd.DataFrame,
         *,
         notes: Sequence[str] = (),
+        configs: Sequence[str] = (),
         address: str | None = None,
         fingerprint: str | None = None,
     ) -> None:
@@ -63,6 +68,7 @@ class Study:
         self.meta = meta
         self.left_out = left_out
         self.notes = list(notes)
+        self.configs = list(configs)
         self.address = address
         self._subjects = samples.index.copy()
         self._text = [name for name, dtype in samples.dtypes.items() if dtype.kind != "f"]
@@ -71,7 +77,8 @@ class Study:
         self.family_ids = family_ids(samples, listed)
         self._held = held
         self._sources = {name: padded(view.source, self.present[name].to_numpy()) for name, view in held.items()}
-        self._fingerprint = fingerprint
+        self._fingerprints = {tuple(meta): fingerprint} if fingerprint else {}
+        self._cut_from: tuple[Study, Kept] | None = None
 
     @classmethod
     def from_arrays(
@@ -113,8 +120,8 @@ class Study:
             meta[name] = arrays.view_meta(name, view, kind, values.shape[1], features.get(name))
             present[name] = ~arrays.lacking_subjects(values)
             held[name] = HeldView(ArraySource(values), table.index).part(present[name].to_numpy())
-        subjects, reasons = who_stays(present | True, present, complete=False)
-        return cls(table.loc[subjects], meta, held, left_out_table(reasons))
+        stays, reasons = who_stays(present | True, present, complete=False)
+        return cls(table[stays], meta, held, left_out_table(reasons))
 
     def phenotypes(self) -> pd.DataFrame:
         """Return `samples` as an analysis reads it, after any edits: in the views' order, as float64 or text."""
@@ -146,21 +153,133 @@ class Study:
     @property
     def fingerprint(self) -> str:
         """A digest of the subjects' IDs and of the views' feature names and values. It does not cover phenotypes."""
-        if self._fingerprint is None:
-            digest = Fingerprint(self._subjects)
-            for name, (source, subjects, _) in self._held.items():
-                digest.add_view(name, self.meta[name], source.dtype, subjects)
-                for _, block in source.blocks():
-                    digest.add_block(block)
-            self._fingerprint = digest.hexdigest()
-        return self._fingerprint
+        return self.fingerprint_of(self.meta)
+
+    def fingerprint_of(self, views: Iterable[str]) -> str:
+        """Return the fingerprint that the study would have with only these views. Adding a view leaves it as it is.
+
+        Parameters
+        ----------
+        views : list of str
+            Views of the study, in any order.
+
+        Returns
+        -------
+        str
+        """
+        wanted = {name for name in views if self.source(name)}
+        names = tuple(name for name in self.meta if name in wanted)
+        if names not in self._fingerprints:
+            if self._cut_from and self.address:
+                whole, kept = self._cut_from
+                flags = [kept.subjects, *map(kept.features.get, names)]
+                is_cut = not all(each is None or each.all() for each in flags)
+                found = of_part(whole.fingerprint_of(names), flags) if is_cut else whole.fingerprint_of(names)
+            else:
+                found = self._digest(names).hexdigest()
+            self._fingerprints[names] = found
+        return self._fingerprints[names]
+
+    @property
+    def stored_fingerprint(self) -> str | None:
+        """The fingerprint of the whole study at `address` when it was opened, or None in memory."""
+        return self.address and (self._cut_from[0] if self._cut_from else self).fingerprint
+
+    @property
+    def selection(self) -> dict[str, Any]:
+        """A record for JSON, empty for a whole study: `open_study(address).select(**selection)` gives this one."""
+        return self._cut_from[1].record() if self._cut_from else {}
+
+    def select(
+        self,
+        *,
+        where: str | Sequence[str] | None = None,
+        subjects: Choice | None = None,
+        chromosomes: PerView = None,
+        ranges: PerView = None,
+        mask: PerView = None,
+        regions: PerView = None,
+        features: PerView = None,
+        resolved: Mapping[str, Any] | None = None,
+    ) -> Study:
+        """Return the subjects and features that meet every option, as a study that shares this one's values.
+
+        An option for features names its view, as "snps=1-22" or {"snps": "1-22"}, unless only one view allows it.
+        Text that starts with "not " keeps the others, as in `ranges="not 6:25Mb-34Mb"`.
+
+        Parameters
+        ----------
+        where : str or list of str, optional
+            Conditions on the phenotypes, such as "sex=F", "site=Oslo,Lima" or "age>=60 and dx!=MCI".
+        subjects : list, str or path, optional
+            IDs, as a list, separated by commas, or in a file with one on each line.
+        chromosomes : str, list or dict, optional
+            Chromosomes, such as "1-22,X".
+        ranges : str, list or dict, optional
+            Ranges with both ends included, such as "19:44900000-45000000" or "6:25Mb-34Mb".
+        mask : path or dict, optional
+            An image that is neither 0 nor NaN at the points to keep. A volume may be on any grid of the same space.
+        regions : str or dict, optional
+            An atlas, genes or a table of regions, and names or patterns in it, such as "aal.nii.gz:Hippocampus_*".
+        features : str, path, list or dict, optional
+            Names, as a list, in a file, or separated by commas, where they may be patterns such as "lh_*".
+        resolved : dict, optional
+            The part of a `selection` that says exactly what was kept. The other options then only describe it.
+
+        Returns
+        -------
+        Study
+        """
+        options = dict(zip(CHOOSERS, (chromosomes, ranges, mask, regions, features), strict=True))
+        whole, earlier = self._cut_from or (self, None)
+        if resolved is not None:
+            kept = Kept.read(resolved, {"where": where, "subjects": subjects, **options})
+            if (
+                earlier
+                or not self.meta.keys() >= set(kept.views)
+                or self.fingerprint_of(kept.views) != kept.fingerprint
+            ):
+                raise InputError("The selection was made from another study, with other subjects or views.")
+            return self._part(self, kept, kept)
+        flags, of_subjects = chosen_subjects(self.phenotypes(), where, subjects)
+        columns, of_features = chosen_features(self.meta, options)
+        if not (given := {name: texts for name, texts in (of_subjects | of_features).items() if texts}):
+            return self
+        kept = Kept(flags, columns, given, list(whole.meta), whole.fingerprint)
+        return self._part(whole, kept, earlier.then(kept) if earlier else kept)
+
+    def _part(self, whole: Study, here: Kept, overall: Kept) -> Study:
+        """`here` flags this study's subjects and features, and `overall` the same ones in the whole study."""
+        held, meta = {}, {}
+        for name, about in self.meta.items():
+            own = overall.subjects[whole.present[name].to_numpy()]
+            if own.any():
+                held[name] = whole._held[name].part(own, overall.features.get(name))
+                meta[name] = about.part(here.features[name], here.phrases(name)) if name in here.features else about
+        samples, notes = self.phenotypes()[here.subjects], list(self.notes)
+        if words := [text for option in ("where", "subjects") for text in here.options.get(option, ())]:
+            notes.append(f"{len(samples):,} of {len(self.samples):,} subjects were selected: {'; '.join(words)}.")
+        notes += [f"No selected subject has view {name}." for name in self.meta if name not in meta]
+        part = Study(samples, meta, held, self.left_out, notes=notes, configs=self.configs, address=self.address)
+        part._cut_from = whole, overall
+        if self.family_ids is not None:
+            part.family_ids = self.family_ids[here.subjects] if self.family_ids[here.subjects].notna().any() else None
+        return part
+
+    def _digest(self, views: Iterable[str] | None = None) -> Fingerprint:
+        digest = Fingerprint(self._subjects)
+        for name in self.meta if views is None else views:
+            view = self._held[name]
+            digest.add_view(name, self.meta[name], view.source.dtype, view.subjects, view.checksums())
+        return digest
 
     def save(self, address: Address) -> Study:
         """Write the study to a new store, and return it as opened from there."""
-        with new_study(resolve(address), self.phenotypes(), self.left_out, self.notes) as writer:
-            for name, (source, subjects, families) in self._held.items():
-                blocks = (block for _, block in source.blocks())
-                writer.add_view(name, self.meta[name], source.dtype, blocks, subjects, families)
+        with new_study(resolve(address), self.phenotypes(), self.left_out) as writer:
+            for name, view in self._held.items():
+                blocks = (block for _, block in view.source.blocks())
+                writer.add_view(name, self.meta[name], view.source.dtype, blocks, view.subjects, view.families)
+            writer.notes, writer.configs = self.notes, self.configs
         return open_study(address)
 
     def describe(self) -> str:
@@ -207,6 +326,7 @@ def open_study(address: Address) -> Study:
         {name: HeldView.read(where, name, group) for name, group in groups.items()},
         read_frame(root, "tables/left_out"),
         notes=manifest["notes"] + manifest["phenotype_notes"],
+        configs=manifest.get("configs", ()),
         address=where,
         fingerprint=manifest["fingerprint"],
     )

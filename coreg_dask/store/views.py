@@ -1,5 +1,6 @@
 """A view as a study holds it: the values of those subjects who have it."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 import zarr
 
 from coreg_dask.store.checked import member, read_array
+from coreg_dask.store.fingerprint import checksum
 from coreg_dask.store.source import StoredSource, ViewSource
 from coreg_dask.store.subsets import subset
 
@@ -17,6 +19,8 @@ class HeldView(NamedTuple):
     source: ViewSource
     subjects: pd.Index
     families: np.ndarray | None = None
+    group: zarr.Group | None = None
+    """Where it is stored, if that holds its checksums."""
 
     @classmethod
     def read(cls, address: str, name: str, group: zarr.Group) -> "HeldView":
@@ -24,7 +28,14 @@ class HeldView(NamedTuple):
         width, subjects = values.shape
         source = StoredSource(address, name, subjects, width, np.dtype(values.dtype.name), values.chunks[0])
         families = read_array(group, "family") if group.attrs.get("families") else None
-        return cls(source, pd.Index(read_array(group, "sample")), families)
+        return cls(
+            source, pd.Index(read_array(group, "sample")), families, group if group.attrs.get("checksums") else None
+        )
+
+    def checksums(self) -> Iterable[int]:
+        if self.group is None:
+            return (checksum(block) for _, block in self.source.blocks())
+        return read_array(self.group, "checksum").tolist()
 
     def part(self, subjects: np.ndarray, features: np.ndarray | None = None) -> "HeldView":
         """Keep the flagged subjects, and the flagged features or else all."""

@@ -16,7 +16,7 @@ from coreg_dask.readers.missing import MISSING_CALL
 from coreg_dask.store.addresses import filesystem, is_occupied, is_url, require_outside_stores
 from coreg_dask.store.checked import create_array, open_group, write_array, write_frame
 from coreg_dask.store.files import names_in, remove_folder
-from coreg_dask.store.fingerprint import Fingerprint
+from coreg_dask.store.fingerprint import Fingerprint, checksum
 from coreg_dask.store.meta import ViewMeta
 from coreg_dask.store.source import features_per_block, reblocked
 
@@ -48,12 +48,14 @@ def _writing(address: str) -> Iterator[None]:
 
 
 class StudyWriter:
-    """Adds views to a study that `new_study` is about to commit."""
+    """Adds views to a study that is about to be committed, and collects what its manifest is to say of them."""
 
-    def __init__(self, views: zarr.Group, subjects: pd.Index) -> None:
+    def __init__(self, views: zarr.Group, fingerprint: Fingerprint) -> None:
         self._group = views
-        self.fingerprint = Fingerprint(subjects)
+        self.fingerprint = fingerprint
         self.views: list[str] = []
+        self.notes: list[str] = []
+        self.configs: list[str] = []
 
     def add_view(
         self,
@@ -66,7 +68,7 @@ class StudyWriter:
     ) -> None:
         """Store a view of these subjects, given as consecutive blocks of shape (features, subjects), of any length."""
         step = features_per_block(len(subjects), meta.width)
-        group = self._group.create_group(name, attributes={"families": families is not None})
+        group = self._group.create_group(name, attributes={"families": families is not None, "checksums": True})
         meta.write(group)
         write_array(group, "feature", meta.features.index.to_numpy(), ["feature"])
         write_array(group, "sample", subjects.to_numpy(), ["sample"])
@@ -81,40 +83,64 @@ class StudyWriter:
             dimensions=("feature", "sample"),
             attributes={"_FillValue": MISSING_CALL} if dtype == np.int8 else None,
         )
-        self.fingerprint.add_view(name, meta, dtype, subjects)
-        written = 0
+        written, checksums = 0, []
         for start, chunk in reblocked((block.astype(dtype, copy=False) for block in blocks), step):
             values[start : start + len(chunk)] = chunk
-            self.fingerprint.add_block(chunk)
+            checksums.append(checksum(chunk))
             written += len(chunk)
         if written != meta.width:
             raise StoreError(f"View {name!r} names {meta.width:,} features, and has values for {written:,}.")
+        write_array(group, "checksum", np.array(checksums, np.uint32), ["chunk"])
+        self.fingerprint.add_view(name, meta, dtype, subjects, checksums)
         self.views.append(name)
 
 
 @contextmanager
 def new_study(
-    address: str,
-    samples: pd.DataFrame,
-    left_out: pd.DataFrame,
-    notes: Sequence[str] = (),
-    phenotype_notes: Sequence[str] = (),
+    address: str, samples: pd.DataFrame, left_out: pd.DataFrame, phenotype_notes: Sequence[str] = ()
 ) -> Iterator[StudyWriter]:
     """Yield a writer, and commit the study if the block ends well. Otherwise remove what was written."""
     require_vacant(address)
     with _writing(address), _staged(address) as (staging, views):
-        writer = StudyWriter(views, samples.index)
+        writer = StudyWriter(views, Fingerprint(samples.index))
         yield writer
         tables = open_group(f"{staging}/tables", "w-")
         write_frame(tables, "left_out", left_out)
-        manifest = {
-            "version": FORMAT_VERSION,
-            "views": writer.views,
-            "fingerprint": writer.fingerprint.hexdigest(),
-            "notes": list(notes),
-            **_write_samples(tables, samples, phenotype_notes),
-        }
+        manifest = _with_views({}, writer) | _write_samples(tables, samples, phenotype_notes)
         open_group(staging, "w-").update_attributes({MANIFEST: manifest})
+
+
+@contextmanager
+def more_views(address: str, fingerprint: Fingerprint, names: Sequence[str]) -> Iterator[StudyWriter]:
+    """Yield a writer of these further views. They count once one write of the manifest names them.
+
+    `fingerprint` covers the views that the study has.
+    """
+
+    def remove_uncommitted() -> None:
+        named = {name.lower() for name in names} - {name.lower() for name in _manifest(address)["views"]}
+        for name in names_in(f"{address}/views"):
+            if name.lower() in named:
+                remove_folder(f"{address}/views/{name}")
+
+    before = fingerprint.hexdigest()
+    remove_uncommitted()  # by an attempt that was killed
+    try:
+        with _writing(address):
+            writer = StudyWriter(open_group(f"{address}/views", "r+"), fingerprint)
+            yield writer
+            if (manifest := _manifest(address))["fingerprint"] != before:
+                raise StoreError(f"{address} changed while the views were read. Add them again.")
+            # Workers of a run that is under way look for its fingerprint here.
+            manifest["earlier_fingerprints"] = [*manifest.get("earlier_fingerprints", ()), before]
+            open_group(address, "r+").update_attributes({MANIFEST: _with_views(manifest, writer)})
+    finally:
+        remove_uncommitted()
+
+
+def _with_views(manifest: dict[str, Any], writer: StudyWriter) -> dict[str, Any]:
+    lists = {key: [*manifest.get(key, ()), *getattr(writer, key)] for key in ("views", "notes", "configs")}
+    return manifest | lists | {"version": FORMAT_VERSION, "fingerprint": writer.fingerprint.hexdigest()}
 
 
 @contextmanager

@@ -6,12 +6,14 @@ import pandas as pd
 from bed_reader import to_bed
 
 import coreg_dask as cd
+from tests.docs import cohort_files
 
 
 def fill(folder):
     """Write them, and return the simulation."""
     data = cd.simulate(subjects=60, voxels=120, snps=120, planted=(1, 1), loading=0.8, signal=0.9)
     data.write(folder)
+    cohort_files.write_all(folder)
     people, snps = data.samples, data.snps
     for name in ("people.csv", "corrected.csv"):
         people.to_csv(folder / name)

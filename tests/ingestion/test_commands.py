@@ -46,7 +46,7 @@ def test_a_study_at_a_url(command, tmp_path):
         (f"{INGEST} --mask other=maps/a.nii.gz", "The image views are voxels"),
         (f"{INGEST} --genotypes snps=nowhere", "nowhere matches no file"),
         (f"{INGEST} --genotypes snps.bed", "--genotypes NAME=snps.bed"),
-        (f"{INGEST} --table genes=people.csv", "same name"),
+        (f"{INGEST} --images voxels=column:age", "same name"),
         (f"{INGEST} --table ../up=genes.csv", "cannot name a view"),
         (f"{INGEST} --images 'more=none/{{id}}.nii'", "No image matches"),
         (f"{INGEST} --genotypes snps=memory://bucket/g.bed", "Inputs are read from disk"),

@@ -131,7 +131,7 @@ def test_dosages_are_preferred_to_calls(make, tmp_path):
         columns(make(IDS, genotypes=files, hard_calls=True)), {"rs1": [0, 1, NAN], "rs4": [2, 0, 1]}
     )
     write_vcf(files["g"], DOSAGES.replace("0.25", "-1"))
-    with pytest.raises(InputError, match="variant number 1 has the value -1"):
+    with pytest.raises(InputError, match="variant rs1 at 1:10 has the value -1"):
         make(IDS, genotypes=files)
 
 
@@ -273,7 +273,7 @@ def test_a_sample_file_names_the_subjects_of_a_bgen_and_holds_phenotypes(make, t
     np.testing.assert_equal(study.samples["y"].to_dict(), {"0": 1.5, "x": NAN, "y": 2.5})
     assert columns(study) == {"rs1": [0, 1, 2]}
     listing.write_text(header + "f c 0 1\nf b 0 2\ng a 0 3\n")
-    with pytest.raises(InputError, match=r"g\.sample lists the subjects .* in another order"):
+    with pytest.raises(InputError, match=r"g\.sample .* lists the subjects .* in another order"):
         make(listing, genotypes={"g": tmp_path / "g.bgen"})
 
 

@@ -230,7 +230,7 @@ def test_infinities_are_refused_by_name(make, maps, volumes, affine, tmp_path):
 
 def test_real_analyze_maps_are_matched_and_flagged(make, data):
     folder = data / "wager2008_emoreg"
-    study = make(folder / "participants.csv", images={"v": folder / "{id}.img"})
+    study = make(folder / "participants.csv", images={"v": folder / "{id}.img"}, mask="none")
     voxels, outcome = study.views["v"].values, study.samples["X_RVLPFC"].to_numpy()
     assert voxels.shape == (30, 75_919)
     correlations = (outcome - outcome.mean()) @ voxels / (30 * outcome.std() * voxels.std(axis=0))

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 
 from coreg_dask.errors import InputError
 from coreg_dask.ingestion import replace_phenotypes
-from coreg_dask.ingestion.matching import match_subjects
+from coreg_dask.ingestion.matching import Matcher
 from coreg_dask.readers.block import Subjects
 from coreg_dask.readers.image_lists import from_list
-from coreg_dask.readers.subject_tables import TableOptions
+from coreg_dask.readers.table_options import TableOptions
 from coreg_dask.store.study import open_study
 
 
@@ -19,22 +19,20 @@ def matched(phenotypes, view, mode=None):
         parts = [word.rpartition(":") for word in text.split()]
         return Subjects(origin, [part[2] for part in parts], [part[0] for part in parts] if ":" in text else None)
 
-    match = match_subjects(subjects("people.csv", phenotypes), {"v": subjects("view.csv", view)}, mode)
-    return dict(zip(match.ids, match.view_rows["v"].tolist(), strict=True))
+    ours, theirs = subjects("people.csv", phenotypes), subjects("view.csv", view)
+    matcher = Matcher([ours, theirs], mode)
+    rows = matcher.rows(ours, theirs).tolist()
+    return {key: row for key, row in zip(matcher.keys(ours), rows, strict=True) if row >= 0}
 
 
 @given(st.data())
-def test_everyone_is_matched_by_id_or_accounted_for(data):
+def test_everyone_is_matched_by_id(data):
     ids = st.lists(st.text("01a", min_size=1, max_size=3), unique=True).flatmap(
         lambda some: st.permutations([*some, "z"])
     )
-    people, first, second = data.draw(ids), data.draw(ids), data.draw(ids)
-    match = match_subjects(
-        Subjects("", people), {"a": Subjects("", first), "b": Subjects("", second)}, "exact", complete=True
-    )
-    assert match.ids == [subject for subject in people if subject in first and subject in second]
-    assert [second[row] for row in match.view_rows["b"]] == match.ids
-    assert sorted([*match.ids, *match.reasons]) == sorted({*people, *first, *second})
+    people, view = data.draw(ids), data.draw(ids)
+    expected = {subject: view.index(subject) for subject in people if subject in view}
+    assert list(matched(" ".join(people), " ".join(view), "exact").items()) == list(expected.items())
 
 
 @pytest.mark.parametrize(("ours", "theirs"), [("2003", "02003"), ("sub-07", "07"), ("7", "sub-007"), ("12.0", "12")])
@@ -65,7 +63,7 @@ def test_families_part_subjects_whose_iid_repeats(phenotypes, view, expected):
     ("phenotypes", "view", "message"),
     [
         ("a b a", "a b", "'a' appears more than once in people.csv"),
-        ("a b", "f:a f:a", "'f_a' appears more than once in view.csv"),
+        ("a b", "f:a f:a", "'a' appears more than once in view.csv"),
         ("1 2", "f:1 g:1", "no IDs in common.*'f_1'"),
         ("a b", "x y", "no IDs in common.*'a', 'b'.*'x', 'y'"),
         ("7", "07 007", "more than once in view.csv"),
@@ -93,7 +91,7 @@ def test_a_guessed_id_column_is_named(make, tmp_path):
     assert study.views["genes"].sel(feature="x").values.tolist() == [1.5, 0.5]
     assert study.notes == [
         "genes.csv: the IDs were taken from column 'subject'.",
-        "genes.csv: the first column was taken for row numbers, and is no feature.",
+        "genes.csv: left out as row numbers: id.",
         "people.csv: the IDs were taken from column 'code'.",
     ]
 
@@ -114,7 +112,7 @@ def test_phenotypes_are_replaced_without_the_views(make, volumes, tmp_path):
     assert replaced.samples.columns.tolist() == ["wrat"]
     np.testing.assert_array_equal(replaced.samples["wrat"], [1, 2, np.nan, 4])
     assert replaced.fingerprint == study.fingerprint
-    assert "lacks 1 of the study's subjects, such as c" in replaced.describe()
+    assert "lack 1 of the study's subjects" in replaced.describe()
     new.write_text("id,wrat\nq,9\n")
     with pytest.raises(InputError, match="no IDs in common"):
         replace_phenotypes(study.address, new)

@@ -278,3 +278,49 @@ def test_commented_headers_count_and_strands_and_row_numbers_name_no_gene(tmp_pa
 def test_labels_may_start_with_a_digit_and_row_numbers_are_no_codes(atlas, text):
     atlas.with_name("parts.txt").write_text(text, encoding="utf-8")
     assert read_region_file(atlas, "v", *view_of(atlas)).table["region"].tolist() == ["Frontal Pole", "3rd Ventricle"]
+
+
+GTF = 'chr{}\tX\t{}\t{}\t{}\t.\t+\t.\tgene_id "{}"; gene_name "{}";\n'
+GENE_PRED = "\t+\t{0}\t{1}\t{0}\t{1}\t1\t{0},\t{1},"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        GTF.format(1, "gene", 1001, 2000, "E1", "A")
+        + GTF.format(1, "exon", 900, 1100, "E1", "A")
+        + GTF.format("X", "gene", 1400, 1600, "E2", "B"),
+        GTF.format(1, "exon", 1001, 1100, "E1", "A")
+        + GTF.format(1, "exon", 1900, 2000, "E1", "A")
+        + GTF.format("X", "exon", 1400, 1600, "E2", "B"),
+        "##gff-version 3\nNC_000001.11\tX\tregion\t1\t9000\t.\t+\t.\tID=r\n"
+        "NC_000001.11\tX\tgene\t1001\t2000\t.\t+\t.\tID=g1;Name=A;note=a%3Bb\n###\n"
+        "NC_000023.11\tX\tncRNA_gene\t1400\t1600\t.\t-\t.\tID=g2;Name=B\n##FASTA\n>1\nACGT\n",
+        "#name\tchrom\tstrand\ttxStart\ttxEnd\tname2\nNM_1\tchr1\t+\t1000\t2000\tA\nNM_2\tchrX\t-\t1399\t1600\tB\n",
+        "#hg19.knownGene.chrom\thg19.knownGene.txStart\thg19.knownGene.txEnd\thg19.kgXref.geneSymbol\n"
+        "chr1\t1000\t2000\tA\nchrX\t1399\t1600\tB\n",
+        f"5\tNM_1\tchr1{GENE_PRED.format(1000, 2000)}\t0\tA\tcmpl\tcmpl\t0,\n"
+        f"5\tNM_2\tchrX{GENE_PRED.format(1399, 1600)}\t0\tB\tcmpl\tcmpl\t0,\n",
+        f"A\tNM_1\tchr1{GENE_PRED.format(1000, 2000)}\nB\tNM_2\tchrX{GENE_PRED.format(1399, 1600)}\n",
+    ],
+)
+def test_annotations_give_the_same_genes(tmp_path, text):
+    regions = from_text(tmp_path, text)
+    assert members(regions, SNPS) == LISTED
+    assert regions.table[["start", "end"]].to_numpy().tolist() == [[1001, 2000], [1400, 1600]]
+
+
+def test_different_genes_with_one_name_stay_apart(tmp_path):
+    text = GTF.format(1, "gene", 900, 1000, "E1", "U6") + GTF.format(2, "gene", 1400, 1600, "E2", "U6")
+    assert members(from_text(tmp_path, text), SNPS) == {"U6 (E1)": ["a"], "U6 (E2)": ["e"]}
+    dated = from_text(tmp_path, "1,900,1000,1-Mar\n2,1400,1600,1-Mar\n")
+    assert members(dated, SNPS) == {"1-Mar (1:900-1000)": ["a"], "1-Mar (2:1400-1600)": ["e"]}
+    assert "spreadsheet" in dated.origin["notes"][1]
+    with pytest.raises(InputError, match="'1-Mar' is a date"):
+        from_text(tmp_path, "a,1-Mar\ne,1-Mar\n")
+
+
+@pytest.mark.parametrize("chromosome", ["PAR1", "XY", "25", "X"])
+def test_genes_on_x_hold_pseudoautosomal_snps(tmp_path, chromosome):
+    snps = pd.DataFrame({"chromosome": [chromosome], "position": [600_000]}, ["rs1"])
+    assert members(from_text(tmp_path, "chrX\t585078\t620146\tSHOX\n", features=snps), snps) == {"SHOX": ["rs1"]}

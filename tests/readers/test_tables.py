@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 from coreg_dask.errors import InputError
 from coreg_dask.readers.block import Budget
-from coreg_dask.readers.subject_tables import SubjectTable, TableOptions
+from coreg_dask.readers.subject_tables import SubjectTable
+from coreg_dask.readers.table_options import TableOptions
+from coreg_dask.readers.table_views import TableReader
 from coreg_dask.readers.tables import find_column, read_table
 
 CLEAN = "id,age,site\n000,31.5,York\n02003,NA,Leeds\n17,1040.25,York\n"
@@ -52,7 +54,7 @@ def phenotypes(path, **options):
 
 def view(path, **options):
     table = SubjectTable(path, TableOptions(**options))
-    blocks = list(table.stream(np.arange(len(table.subjects.ids)), Budget(10**6, 1)).blocks)
+    blocks = list(TableReader(table).stream(np.arange(len(table.subjects.ids)), Budget(10**6, 1)).blocks)
     return blocks[0].features["feature"].tolist(), np.hstack([block.values for block in blocks]).T
 
 
