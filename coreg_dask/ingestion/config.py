@@ -33,7 +33,7 @@ def with_config(arguments: Mapping[str, Any], call: Callable[..., Any]) -> tuple
         if name not in known:
             near = " or ".join(get_close_matches(name, known)) or ", ".join(known)
             raise InputError(f"{path} sets {name!r}, which is no option. Did you mean {near}?")
-        if arguments[name] not in (defaults[name], (), [], {}):
+        if arguments[name] not in (defaults[name], None, (), [], {}):
             raise InputError(f"`{name}` is given both in {path} and beside it. Give it once.")
         expected = bool if isinstance(defaults[name], bool) else _TYPES.get(name, object if name in CONTROLS else None)
         if not isinstance(value, expected or str | list | dict):

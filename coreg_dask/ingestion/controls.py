@@ -35,7 +35,7 @@ class Input(NamedTuple):
         return name == self.group or (bool(parts) and Path(self.file).parts[-len(parts) :] == parts)
 
 
-class _Entry(NamedTuple):
+class _Given(NamedTuple):
     option: str
     scope: str | None
     text: str
@@ -47,7 +47,7 @@ class Controls:
     def __init__(self, arguments: Mapping[str, Any], inputs: list[Input]) -> None:
         self._inputs = inputs
         self._entries = [entry for option in CONTROLS for entry in self._parse(option, arguments.get(option))]
-        self._used: set[_Entry] = set()
+        self._used: set[_Given] = set()
         self._tables: list[tuple[Input, SubjectTable]] = []
 
     def value(self, option: str, of: Input) -> str | None:
@@ -108,7 +108,7 @@ class Controls:
                     find_column((column for table in tables for column in table.columns), name, f"{files} (`{option}`)")
             raise InputError(f"No one table has all the columns that {text!r} names. Give a `{option}` for each.")
 
-    def _bearing(self, option: str, of: Input) -> list[_Entry]:
+    def _bearing(self, option: str, of: Input) -> list[_Given]:
         return [
             each for each in self._entries if each.option == option and (each.scope is None or of.is_named(each.scope))
         ]
@@ -116,29 +116,29 @@ class Controls:
     def _texts(self, option: str, of: Input) -> list[str]:
         return [each.text for each in self._bearing(option, of)]
 
-    def _parse(self, option: str, given: Any) -> list[_Entry]:
+    def _parse(self, option: str, given: Any) -> list[_Given]:
         if isinstance(given, Mapping):
             return [self._keyed(option, str(key), text) for key, each in given.items() for text in _as_texts(each)]
         if option == "transpose":
             return [self._keyed(option, name, "yes") for name in _as_texts(given)]
         return [self._prefixed(option, text) for text in _as_texts(given)]
 
-    def _keyed(self, option: str, key: str, text: str) -> _Entry:
+    def _keyed(self, option: str, key: str, text: str) -> _Given:
         if self._knows(key):
-            return _Entry(option, key, text)
+            return _Given(option, key, text)
         if option in ("missing", "rename"):
             return self._prefixed(option, f"{key}={text}")
         raise self._unknown(option, key)
 
-    def _prefixed(self, option: str, text: str) -> _Entry:
+    def _prefixed(self, option: str, text: str) -> _Given:
         for sign in re.finditer(r"[:=](?=.)", text):
             if self._knows(text[: sign.start()]):
-                return _Entry(option, text[: sign.start()], text[sign.end() :])
+                return _Given(option, text[: sign.start()], text[sign.end() :])
         # A misspelled input would otherwise become part of a code, a separator or a pattern, and do nothing.
         is_free = "=" not in text if option == "missing" else option not in (*_OF_COLUMNS, "id_column", "match_by")
         if is_free and (prefix := re.match(r"([A-Za-z][\w.-]*):.", text)):
             raise self._unknown(option, prefix[1])
-        return _Entry(option, None, text)
+        return _Given(option, None, text)
 
     def _knows(self, name: str) -> bool:
         return any(each.is_named(name) for each in self._inputs)

@@ -25,7 +25,7 @@ from coreg_dask.store.writer import more_views, new_study, require_vacant, requi
 
 def ingest(
     study: Address,
-    phenotypes: File | Sequence[File] | None = None,
+    phenotypes: File | Sequence[File] | None,
     *,
     images: Mapping[str, File] | None = None,
     genotypes: Mapping[str, File | Sequence[File]] | None = None,
@@ -72,8 +72,9 @@ def ingest(
     ----------
     study : path or URL
         The new store, or with `add` an existing one.
-    phenotypes : path or list of paths
+    phenotypes : path, list of paths or None
         Tables with a row for each subject, or .fam, .psam, .sample or .eigenvec files. Several are joined by ID.
+        None goes with `add`, or with a `config` that names them.
     images : dict, optional
         For each view, a pattern such as "maps/{id}_con.nii.gz", "column:NAME" for a phenotype column of paths, or one
         4D file.

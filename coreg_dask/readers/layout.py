@@ -14,12 +14,17 @@ ID_NAMES = (
     "subjectkey",
 )
 SAMPLE_ROWS = 50
+_SUMMARIES = frozenset({"total", "totals", "grand total", "sum", "mean", "average", "median"})
 _DELIMITERS = ("\t", ";", ",", "|", " ")
 
 
 def bare_name(name: str) -> str:
     """A column's name without letter case and separators, so that `Subject ID` is `subject_id`."""
     return re.sub(r"[\s#._-]", "", name).lower()
+
+
+def is_summary(name: str) -> bool:
+    return name.lower().rstrip(":") in _SUMMARIES
 
 
 def names_ids(cells: Sequence[str], keys: Collection[str]) -> bool:

@@ -17,13 +17,13 @@ from coreg_dask.readers.block import Subjects
 from coreg_dask.readers.cells import MISSING, Notation, as_shown, date_remark, decimal_marks, is_number, typed_column
 from coreg_dask.readers.codes import MissingCode
 from coreg_dask.readers.conditions import Condition, Reading
-from coreg_dask.readers.layout import ID_NAMES, bare_name
+from coreg_dask.readers.layout import ID_NAMES, bare_name, is_summary
 from coreg_dask.readers.paths import matching
 from coreg_dask.readers.table_options import TableOptions
-from coreg_dask.readers.tables import Table, TransposedTable, find_column
+from coreg_dask.readers.tables import Table, find_column
 from coreg_dask.readers.text_files import Row
+from coreg_dask.readers.transposed import TransposedTable
 
-_SUMMARIES = frozenset({"total", "totals", "grand total", "sum", "mean", "average", "median"})
 _COLUMNS_SEARCHED = 200
 
 
@@ -203,7 +203,7 @@ class SubjectTable:
             return "describes the columns"  # as in the NIMH Data Archive's files, which repeat some headings there
         elif not subject or any(code.columns[self.id] and code.text == subject for code in self.codes):
             return "has no ID"
-        elif subject.lower().rstrip(":") not in _SUMMARIES:
+        elif not is_summary(subject):
             return "has no ID" if all(cell.lower() in MISSING for cell in cells[self.id :]) else None
         return f"is a row of {subject!r}"
 

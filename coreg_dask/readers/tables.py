@@ -12,9 +12,8 @@ import pandas as pd
 
 from coreg_dask.errors import InputError
 from coreg_dask.readers import layout
-from coreg_dask.readers.cells import as_shown, is_number
+from coreg_dask.readers.cells import MISSING, as_shown, is_number
 from coreg_dask.readers.layout import bare_name
-from coreg_dask.readers.paths import matching
 from coreg_dask.readers.table_options import TableOptions
 from coreg_dask.readers.text_files import Row, read_sheets, split, text_lines
 
@@ -134,7 +133,7 @@ class Table:
             for line, cells in rows:
                 if line < self._first_line or line in self._skipped or not any(cells):
                     continue
-                if cells[0].startswith(self._comments):
+                if cells[0].startswith(self._comments) and cells[0].lower() not in MISSING:
                     self.passed.add(line)
                     self.comment = cells if is_above and cells[0].startswith("#") else self.comment
                 else:
@@ -160,34 +159,6 @@ class Table:
                 f"`transpose={self._options.label or self.path.name!r}`."
             )
         return at
-
-
-class TransposedTable(Table):
-    """A table with a column for each subject, turned, and held in memory. `id_column` is the one that names its rows."""
-
-    unit = "column"
-    _GLUE = "\x1f"
-
-    def __init__(self, path: str | os.PathLike[str], options: TableOptions) -> None:
-        super().__init__(path, options)
-        named = matching(self.columns, options.id_column) if options.id_column else []
-        key, self.names_from = (named[0], options.id_column) if named else (0, None)
-        pieces: list[list[str]] = [[name] for name in self.columns]
-        rows, names = super().rows(), []
-        while batch := list(islice(rows, 1000)):
-            names += [as_shown(cells[key]) or f"line_{line}" for line, cells in batch]
-            for piece, column in zip(pieces, zip(*(cells for _, cells in batch), strict=True), strict=True):
-                piece.append(self._GLUE.join(column))
-        self._turned = {at + 1: piece for at, piece in enumerate(pieces) if at != key}
-        # Gene symbols repeat in many expression matrices.
-        series = pd.Series(["id", *names])
-        count = series.groupby(series).cumcount()
-        self.columns, self.unnamed = series.where(count == 0, series + "#" + (count + 1).astype(str)).tolist(), set()
-        if repeats := int((count > 0).sum()):
-            self.notes.append(f"{self.path.name}: {repeats:,} rows repeat a name, and got #2, #3 and so on after it.")
-
-    def rows(self) -> Iterator[Row]:
-        return ((at, self._GLUE.join(piece).split(self._GLUE)) for at, piece in self._turned.items())
 
 
 def read_table(

@@ -76,6 +76,7 @@ def test_a_refusal_names_the_control_with_which_the_second_try_succeeds(write, p
         ('id,u,"a, b",v\nS03,0.5,x,6\nS01,1.5,x,4\nS02,3.5,x,9\n', {"drop_columns": "a, b"}),
         ("id,u,w1,w2,v\nS03,0.5,x,1,6\nS01,1.5,x,1,4\nS02,3.5,x,1,9\n", {"keep_columns": {"v": ["U", "v*"]}}),
         ("id,qc,u,v\nS03,2,0.5,6\nS01,3,1.5,4\nS01,1,7,7\nS02,2.5,3.5,9\n", {"where": "qc>=2"}),
+        ("S02,S03,S01,gene\n3.5,0.5,1.5,u\n9,6,4,v\n12.5,6.5,5.5,Total\n", {"transpose": "v"}),
         ("no,gene,S02,S03,S01\n1,u,3.5,0.5,1.5\n2,v,9,6,4\n", {"transpose": "v.csv", "id_column": "v:gene"}),
     ],
 )
@@ -288,7 +289,7 @@ def test_plinks_categories_and_column_types_are_used(make, write):
 def test_a_bad_config_is_refused(write, text, message):
     write(c_toml=text)
     with pytest.raises(InputError, match=message):
-        cd.ingest("s.zarr", config="c.toml")
+        cd.ingest("s.zarr", None, config="c.toml")
 
 
 def test_a_config_and_the_command_share_the_options(write):

@@ -42,7 +42,7 @@ def study(tmp_path_factory):
         cd.Study.from_arrays({"snps": calls}, samples, features={"snps": SNPS}).save(folder / "s")
         for subject in IDS[2:]:
             nib.save(nib.Nifti1Image(rng.random((4, 2, 1), np.float32), np.eye(4)), folder / f"{subject}.nii")
-        yield cd.ingest(folder / "s", images={"voxels": folder / "{id}.nii"}, add=True, progress=False)
+        yield cd.ingest(folder / "s", None, images={"voxels": folder / "{id}.nii"}, add=True, progress=False)
 
 
 @pytest.mark.parametrize(
@@ -168,14 +168,14 @@ def tables(tmp_path, monkeypatch):
 def test_an_added_view_leaves_the_others_and_their_fingerprint(tables):
     task, part = TaskData.of(tables, ["u"], np.arange(12)), tables.select(where="p1>0")
     Path("u.csv").unlink()
-    more = cd.ingest("s", tables={"v": "v.csv"}, add=True, progress=False)
+    more = cd.ingest("s", None, tables={"v": "v.csv"}, add=True, progress=False)
     assert more.present.sum().to_dict() == {"u": 12, "v": 10}
     assert more.meta["v"].features.index.tolist() == ["v1", "v2"]
     assert more.fingerprint_of(["u"]) == tables.fingerprint != more.fingerprint == more.save("copy").fingerprint
     assert more.select(**part.selection).fingerprint_of(["u"]) == part.fingerprint
     task.check()
     with pytest.raises(InputError, match="has a view 'v' already"):
-        cd.ingest("s", tables={"V": "v.csv"}, add=True)
+        cd.ingest("s", None, tables={"V": "v.csv"}, add=True)
 
 
 def test_a_study_of_format_1_takes_a_view(tmp_path):
@@ -183,7 +183,7 @@ def test_a_study_of_format_1_takes_a_view(tmp_path):
     old = cd.open_study(tmp_path / "study.zarr")
     assert old.present.all(axis=None) and [meta.filters for meta in old.meta.values()] == [[]] * len(old.meta)
     pd.DataFrame({"x": np.random.default_rng(0).random(5)}, old.samples.index[:5]).to_csv(tmp_path / "t.csv")
-    more = cd.ingest(old.address, tables={"more": tmp_path / "t.csv"}, add=True, progress=False)
+    more = cd.ingest(old.address, None, tables={"more": tmp_path / "t.csv"}, add=True, progress=False)
     assert more.fingerprint_of(old.meta) == old.fingerprint and more.present["more"].sum() == 5
 
 
@@ -192,8 +192,8 @@ def test_a_study_is_whole_after_a_kill_while_a_view_is_added(tables):
     script = (
         "import os, coreg_dask as cd, coreg_dask.store.writer as writer;"
         "writer._with_views = lambda *_: os._exit(9);"
-        "cd.ingest('s', tables={'v': 'v.csv'}, add=True, progress=False)"
+        "cd.ingest('s', None, tables={'v': 'v.csv'}, add=True, progress=False)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 9 and Path("s/views/v/values").exists()
     assert cd.open_study("s").save("copy").fingerprint == tables.fingerprint
-    assert list(cd.ingest("s", tables={"v": "v.csv"}, add=True, progress=False).meta) == ["u", "v"]
+    assert list(cd.ingest("s", None, tables={"v": "v.csv"}, add=True, progress=False).meta) == ["u", "v"]
