@@ -9,6 +9,7 @@ from nibabel.affines import apply_affine
 
 _LARGEST_BRAIN_MM3 = 2.3e6  # The MNI152 brain has 1.9 litres, and the masks of SPM and FSL somewhat more.
 _FULL_GRID = 0.8  # A brain fills about half of its bounding box.
+_SUBJECTS_SEEN = 30
 _CONTRAST = 3.0  # how many times larger the values must be in the head than around it
 _BRAIN_SHARE = 0.1, 0.8  # of the voxels with values
 
@@ -44,8 +45,12 @@ def _from_values(shape: list[int], usable: np.ndarray, slabs: Callable[[], Itera
     """The largest body of large values, with its holes filled, if it lies clear of the grid's faces."""
     if min(shape) < 8:
         return None
-    with np.errstate(divide="ignore"):
-        sizes = np.log(np.concatenate([np.nansum(np.abs(slab), axis=1, dtype=np.float64) for slab in slabs()]))
+    # The median over some of the subjects is quick, and one map with an artefact does not move it.
+    some = (np.nan_to_num(np.abs(slab[:, :: -(-slab.shape[1] // _SUBJECTS_SEEN)])) for slab in slabs())
+    sizes = np.concatenate([np.median(values, axis=1) for values in some])
+    if not (floor := np.quantile(sizes[usable], 0.9) / 20):
+        return None
+    sizes = np.log(np.maximum(sizes, floor), dtype=np.float64)
     threshold, gap = _two_classes(sizes[usable])
     large = (usable & (sizes > threshold)).reshape(shape)
     faces = np.ones(shape, bool)

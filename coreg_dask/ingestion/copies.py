@@ -5,7 +5,7 @@ As features they would predict the outcome, or make two views agree, by construc
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -35,6 +35,10 @@ class NumericTable:
     """The columns that the user named as features. They are noted, but kept."""
     copies: dict[int, str] = field(default_factory=dict)
     """For each column that is a copy, of what."""
+
+    @cached_property
+    def bare_names(self) -> list[str]:
+        return list(map(bare_name, self.names))
 
     def dropped(self) -> dict[int, str]:
         return {at: reason for at, reason in self.copies.items() if at not in self.picked}
@@ -105,11 +109,10 @@ def _as_numbers(samples: pd.DataFrame) -> pd.DataFrame:
 def _pairs(first: NumericTable, second: NumericTable, *, every_pair: bool = False) -> Iterator[tuple[int, int]]:
     by_name = not every_pair and min(len(first.names), len(second.names)) > _ALL_PAIRS_UP_TO
     subjects = first.subjects.intersection(second.subjects)
-    names = [list(map(bare_name, table.names)) for table in (first, second)]
-    if len(subjects) < 3 or not second.names or (by_name and set(names[0]).isdisjoint(names[1])):
+    if len(subjects) < 3 or not second.names or (by_name and set(first.bare_names).isdisjoint(second.bare_names)):
         return
-    for ours in _slabs(first, subjects, names[0]):
-        for theirs in _slabs(second, subjects, names[1]):
+    for ours in _slabs(first, subjects):
+        for theirs in _slabs(second, subjects):
             if by_name:
                 places = {name: at for at, name in enumerate(theirs.names)}
                 same = [(at, places[name]) for at, name in enumerate(ours.names) if name in places]
@@ -123,12 +126,12 @@ def _pairs(first: NumericTable, second: NumericTable, *, every_pair: bool = Fals
                     yield ours.start + row, theirs.start + column
 
 
-def _slabs(table: NumericTable, subjects: pd.Index, names: list[str]) -> Iterator[_Slab]:
+def _slabs(table: NumericTable, subjects: pd.Index) -> Iterator[_Slab]:
     start, order = 0, table.subjects.get_indexer(subjects)
     for slab in table.slabs():
         for first in range(0, len(slab), _ALL_PAIRS_UP_TO):
             part = slab[first : first + _ALL_PAIRS_UP_TO]
-            yield _Slab(start, part[:, order], names[start : start + len(part)])
+            yield _Slab(start, part[:, order], table.bare_names[start : start + len(part)])
             start += len(part)
 
 
@@ -139,19 +142,23 @@ def _correlated(
     (x, has_x), (y, has_y) = _centred(first), _centred(second)
     with np.errstate(all="ignore"):
         if has_x.all() and has_y.all():
-            x, y = (each / np.linalg.norm(each, axis=1, keepdims=True) for each in (x, y))
+            for each in (x, y):
+                each /= np.sqrt(np.einsum("ij,ij->i", each, each))[:, np.newaxis]
             return product(x, y) ** 2 > _SCREEN
+        has_x, has_y = has_x.astype(np.float64), has_y.astype(np.float64)
         count, sum_x, sum_y = product(has_x, has_y), product(x, has_y), product(has_x, y)
         spread_x, spread_y = product(x * x, has_y) - sum_x**2 / count, product(has_x, y * y) - sum_y**2 / count
         return (product(x, y) - sum_x * sum_y / count) ** 2 > _SCREEN * np.abs(spread_x * spread_y)
 
 
 def _centred(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    known = ~np.isnan(values)
+    """Return the values less their means, with 0 in the gaps, and flags for those that are known."""
+    if (known := ~np.isnan(values)).all():
+        return values - values.mean(axis=1, keepdims=True), known
     filled = np.where(known, values, 0.0)
     filled -= filled.sum(axis=1, keepdims=True) / np.maximum(known.sum(axis=1, keepdims=True), 1)
     filled *= known
-    return filled, known.astype(np.float64)
+    return filled, known
 
 
 def _is_copy(first: np.ndarray, second: np.ndarray, same_name: bool) -> bool:

@@ -56,9 +56,10 @@ class Matcher:
             rows = set(taken)
             return {key: row for key, row in positions.items() if row not in rows}
 
-        our_names = ours if other.families else self._exported(phenotypes, spare(ours, link).values()) | ours
-        their_names = theirs
-        if other.families and not phenotypes.families:
+        our_names, their_names = ours, theirs
+        if not other.families and (self._ambiguous or "_" in "".join(theirs)):
+            our_names = self._exported(phenotypes, spare(ours, link).values()) | ours
+        elif other.families and not phenotypes.families and (self._ambiguous or "_" in "".join(ours)):
             their_names = self._exported(other, spare(theirs, link.values()).values()) | theirs
         linked = set(link.values())
         for key, row in their_names.items():
@@ -126,9 +127,11 @@ def _canonical(keys: list[str]) -> list[str]:
 
 def _positions(keys: list[str]) -> dict[str, int]:
     """Each key's first row, in the order of the rows. An empty key is nobody's."""
-    first = dict(zip(reversed(keys), reversed(range(len(keys))), strict=True))
+    first: dict[str, int] = {}
+    for row, key in enumerate(keys):
+        first.setdefault(key, row)
     first.pop("", None)
-    return first if len(first) < 2 else dict(sorted(first.items(), key=lambda item: item[1]))
+    return first
 
 
 def _require_once(source: Subjects, keys: list[str], distinct: int, rows: Iterable[int]) -> None:

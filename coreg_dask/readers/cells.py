@@ -116,7 +116,7 @@ class Notation:
         return value
 
     def plain_numbers(self, cells: Sequence[str]) -> np.ndarray | None:
-        """Convert a row in one step if nothing in it needs a closer look."""
+        """Convert cells in one step if none needs a closer look."""
         if self._decimal_mark(".") != "." or "_" in "".join(cells):
             return None
         try:
@@ -147,6 +147,8 @@ class Notation:
 
 def typed_column(cells: Sequence[str], notation: Notation, place: Callable[[int], str]) -> np.ndarray:
     """Return float64 if every cell is a number or missing, and else text with NaN for missing."""
+    if (plain := notation.plain_numbers(cells)) is not None and not (np.abs(plain) >= 2**53).any():
+        return plain
     codes, distinct = pd.factorize(np.array(cells, dtype=object))
     filled = [cell for cell in distinct if cell.lower() not in MISSING]
     numbers = [cell for cell in filled if is_number(cell)]

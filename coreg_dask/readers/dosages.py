@@ -57,7 +57,7 @@ def _field_counts(
         return None
     numbers = np.where(absent, np.float32("nan"), values)  # Arithmetic on the formats' own NaNs raises warnings.
     if name == "DS":
-        if numbers.shape[1] < alternates or not absent[:, alternates:].all():
+        if numbers.shape[1] < alternates or (numbers.shape[1] > alternates and not absent[:, alternates:].all()):
             raise ValueError("must have one value for each ALT allele")
         return _on_common_scale(numbers[:, :alternates].T, calls, chromosome)
     padding = np.ascontiguousarray(values).view(np.uint32) == _PADDING if values.dtype == np.float32 else absent
@@ -72,7 +72,7 @@ def _field_counts(
 
 def _on_common_scale(dosages: np.ndarray, calls: np.ndarray | None, chromosome: str) -> np.ndarray:
     """A haploid dosage runs from 0 to 1."""
-    if calls is None:
+    if calls is None or (calls.shape[1] == 2 and calls.min() > ABSENT_ALLELE):
         return dosages
     ploidy = (calls != ABSENT_ALLELE).sum(axis=1, dtype=np.float32)
     # A lone "." is a haploid call that is missing, but some programs write it for a diploid one too.

@@ -156,7 +156,7 @@ def _lower_claims(geometry: dict[str, Any], file: MapFile) -> None:
 
 def _pick(values: np.ndarray, points: np.ndarray, origin: str) -> np.ndarray:
     """Take the view's points from a map. A map of nothing but zeros is a failed one, and counts as missing."""
-    picked = values[points]
+    picked = values.take(points)
     with np.errstate(over="ignore"):
         single = np.asarray(picked, np.float32)
     if infinite := np.count_nonzero(np.isinf(single)):

@@ -15,12 +15,13 @@ ID_NAMES = (
 )
 SAMPLE_ROWS = 50
 _SUMMARIES = frozenset({"total", "totals", "grand total", "sum", "mean", "average", "median"})
+_SEPARATORS = re.compile(r"[\s#._-]")
 _DELIMITERS = ("\t", ";", ",", "|", " ")
 
 
 def bare_name(name: str) -> str:
     """A column's name without letter case and separators, so that `Subject ID` is `subject_id`."""
-    return re.sub(r"[\s#._-]", "", name).lower()
+    return _SEPARATORS.sub("", name).lower()
 
 
 def is_summary(name: str) -> bool:
@@ -35,7 +36,7 @@ def find_delimiter(lines: list[str], keys: Collection[str]) -> str | None:
     """Take the delimiter that shows an ID column, and then the one that gives most rows the same width."""
     scores = {}
     for delimiter in _DELIMITERS:
-        with suppress(csv.Error):  # A wide row is one overlong cell under the wrong delimiter.
+        with suppress(csv.Error):  # Under the wrong delimiter, a wide row with quotes is one overlong cell.
             rows = [cells for _, cells in split(lines, delimiter, strict=False) if len(cells) > 1]
             if 3 * len(rows) > len(lines):
                 width, count = Counter(map(len, rows)).most_common(1)[0]

@@ -33,9 +33,9 @@ class VcfReader:
             for record in file:
                 variants = variants_of(record.ID, record.CHROM, record.POS, [record.REF, *record.ALT])
                 held = record.FORMAT
-                calls = record.genotype.array()[rows, :-1] if "GT" in held else None
+                calls = record.genotype.array().take(rows, axis=0)[:, :-1] if "GT" in held else None
                 names = [name for name in DOSAGE_FIELDS if name in held and (calls is None or not self._hard_calls)]
-                fields = ((name, record.format(name)[rows]) for name in in_order_of_use(names, calls))
+                fields = ((name, record.format(name).take(rows, axis=0)) for name in in_order_of_use(names, calls))
                 yield variants, site_counts(self._path, variants, len(rows), calls, fields)
 
 

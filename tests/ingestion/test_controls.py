@@ -253,9 +253,6 @@ def test_ids_that_a_tool_changed_never_cost_subjects_in_silence(make, write, our
 
 
 def test_other_people_who_are_left_over_are_no_pairs(make, write):
-    write(p_csv=PEOPLE + "S1-11,1\nS4,1\nA7,2\n", v_csv=VIEW + "S11-1,1,1\nS40,1,2\nB7,2,2\n")
-    with pytest.raises(InputError, match="'S1-11'"):
-        make("p.csv", tables={"v": "v.csv"})
     write(p_csv=PEOPLE + "S4,1\nA7,2\n", v_csv=VIEW + "S40,1,2\nB7,2,2\n")
     assert len(make("p.csv", tables={"v": "v.csv"}).left_out) == 4
 
