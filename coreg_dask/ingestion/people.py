@@ -1,6 +1,7 @@
 """The people that views are matched to: those of the phenotype tables, or of a stored study."""
 
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Protocol
 
@@ -40,7 +41,7 @@ def matched_by(people: People, column: str | None) -> Subjects:
 
 
 class JoinedTables:
-    """Everyone who is in any of the tables, in the order in which they first appear."""
+    """Everyone who is in any of the tables, and has a row left in each that `where` tests, in order of appearance."""
 
     def __init__(self, inputs: Sequence[Input], controls: Controls, mode: str | None) -> None:
         self._tables: list[SubjectTable] = []
@@ -57,6 +58,8 @@ class JoinedTables:
             self._tables.append(table)
             self._rows = [np.pad(own, (0, len(rows) - len(own)), constant_values=-1) for own in (*self._rows, rows)]
             self.columns += [table.columns[at] for at in table.chosen]
+        if len(inputs) > 1 and any(table.tested for table in self._tables):
+            self._keep_those_chosen()
 
     @property
     def notes(self) -> list[str]:
@@ -110,6 +113,13 @@ class JoinedTables:
             columns=self._all_columns,
         )
         return np.concatenate([rows, new]).astype(int)
+
+    def _keep_those_chosen(self) -> None:
+        """Otherwise a second table would bring back the subjects whom a condition on the first has left out."""
+        kept = np.all([rows >= 0 for table, rows in zip(self._tables, self._rows, strict=True) if table.tested], axis=0)
+        self._rows, known = [rows[kept] for rows in self._rows], self.subjects
+        ids, families, places = (list(compress(each or (), kept)) for each in (known.ids, known.families, known.places))
+        self.subjects = known._replace(ids=ids, families=families or None, places=places)
 
     def _all_columns(self) -> dict[str, Sequence[str]]:
         parts = reversed(list(zip(self._tables, self._rows, strict=True)))

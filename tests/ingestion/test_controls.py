@@ -151,6 +151,13 @@ def test_phenotype_files_are_joined_by_id(write):
     ]
 
 
+def test_a_second_file_does_not_bring_back_those_who_fail_a_condition(write):
+    write(p_csv=PEOPLE, q_csv="id,sex\nS01,F\nS02,M\nS03,F\n", v_csv=VIEW)
+    for number, files in enumerate((["p.csv", "q.csv"], ["q.csv", "p.csv"])):
+        study = cd.ingest(f"s{number}", files, tables={"v": "v.csv"}, where="sex=F", progress=False)
+        assert study.samples["y"].to_dict() == {"S01": 1, "S03": 3}
+
+
 def test_files_of_other_subjects_with_the_same_columns_are_stacked(write):
     write(p_csv="id,y\nS01,1\nS02,2\n", q_csv="id,y\nS03,3\n", v_csv=VIEW)
     study = cd.ingest("s.zarr", ["p.csv", "q.csv"], tables={"v": "v.csv"}, progress=False)
