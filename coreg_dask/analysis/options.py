@@ -43,7 +43,8 @@ class Choices:
 
     def metas(self, study: Study) -> dict[str, ViewMeta]:
         """Of the analysed views, and of the one that ancestry comes from."""
-        return {view: study.meta[view] for view in (*self.settings.views, genotype_view(study.meta)) if view}
+        metas = study.every_meta()
+        return {view: metas[view] for view in (*self.settings.views, genotype_view(metas)) if view}
 
 
 def prepare(

@@ -48,7 +48,7 @@ def begin(
     """Settle who is used and what is adjusted for, which takes a look at the views. An `earlier` setup stands."""
     settings, model, known = choices.settings, choices.model, _structures.setdefault(study, {})
     population = Population(
-        samples, study.present, study.family_ids, study.meta, settings, executor, choices.pairs, known
+        samples, study.present, study.family_ids, study.every_meta(), settings, executor, choices.pairs, known
     )
     if earlier:
         return Context(replace(earlier, settings=settings), model, executor, population)

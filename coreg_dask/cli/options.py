@@ -1,6 +1,7 @@
 """Between the command line and Python: options on the way in, and their names in messages on the way out."""
 
 import ast
+import csv
 import re
 import shlex
 import shutil
@@ -18,7 +19,8 @@ _LIST = rf"\[{_TEXT}(?:, {_TEXT})*\]"
 
 
 def names(ctx: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[str]:
-    return [name.strip() for value in values for name in value.split(",") if name.strip()]
+    """A name with a comma in it goes in double quotes, as in a CSV file."""
+    return [name.strip() for row in csv.reader(values, skipinitialspace=True) for name in row if name.strip()]
 
 
 def grid(ctx: click.Context, option: click.Parameter, value: str | None) -> list[Any] | None:

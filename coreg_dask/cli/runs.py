@@ -51,6 +51,13 @@ def _stoppable() -> Iterator[None]:
 @option("--output", "-o", metavar="DIR", required=True, help="The folder for the results, a path or URL.")
 @together(*map(setting, OPTIONS))
 @region_options
+@option("--where", metavar="CONDITION", multiple=True, help="Use the subjects who meet it, as in 'sex=F and age>=60'.")
+@option("--subjects", metavar="FILE|A,B", help="Use these subjects, or after 'not' all others.")
+@option("--chromosomes", metavar="[VIEW=]LIST", multiple=True, help="Use the SNPs on these, as in 1-22,X.")
+@option("--ranges", metavar="[VIEW=]LIST", multiple=True, help="Use the SNPs in these, as in 'not 6:25Mb-34Mb'.")
+@option("--mask", metavar="[VIEW=]FILE", multiple=True, help="Use the voxels in this mask.")
+@option("--in-regions", metavar="[VIEW=]FILE:NAMES", multiple=True, help="Use the features in these regions.")
+@option("--features", metavar="[VIEW=]FILE|A,B*", multiple=True, help="Use these features.")
 @option("--workers", metavar="N", type=int, help="Start N worker processes. [default: a thread for each core]")
 @option("--memory-limit", metavar="SIZE", help="The memory of each worker, such as 4GB.")
 @option("--scheduler", "client", metavar="ADDRESS", help="Use a running cluster, at tcp:// or tls://.")
@@ -62,8 +69,13 @@ def run(detach: bool, quiet: bool, **arguments: Any) -> None:
     The same command again resumes.
     """
     from coreg_dask.runs import calls
+    from coreg_dask.store.study import open_study
 
     with _stoppable():
+        chosen = {
+            name: arguments.pop(name) for name in ("where", "subjects", "chromosomes", "ranges", "mask", "features")
+        }
+        arguments["study"] = open_study(arguments["study"]).select(**chosen, regions=arguments.pop("in_regions"))
         if detach:
             click.echo(f"Submitted. Follow it with: coreg-dask status {shlex.quote(calls.submit(**arguments).folder)}")
         else:

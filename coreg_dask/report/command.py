@@ -13,11 +13,12 @@ _UNSAVED = "study.zarr"
 
 
 def command(result: Findings) -> str | None:
-    """None for what only Python can give: a user's own model or rule, or a covariate with a comma in its name."""
-    if _own_objects(result) or any("," in name for name in result.settings.covariates):
+    """None for what only Python can give: a user's own model or rule."""
+    if _own_objects(result):
         return None
     lines = [shlex.join(["coreg-dask", "run", _study(result), "-o", "results"])]
-    for name, value in _options(result).items():
+    chosen = {"in_regions" if name == "regions" else name: tuple(each) for name, each in selection(result).items()}
+    for name, value in (chosen | _options(result)).items():
         option = f"--{name.replace('_', '-')}"
         for words in [[option]] if value is True else [[option, text] for text in _texts(name, value)]:
             if len(lines[-1]) + len(quoted := shlex.join(words)) < 90:
@@ -30,14 +31,27 @@ def command(result: Findings) -> str | None:
 def call(result: Findings) -> str:
     own = _own_objects(result)
     options = [f"{name}={value!r}" for name, value in _options(result).items() if name not in own]
-    arguments = [f"{each}," for each in (repr(_study(result)), "'results'", *options)]
+    study = repr(_study(result))
+    if chosen := [f"{name}={each[0] if len(each) == 1 else each!r}" for name, each in selection(result).items()]:
+        study = f"cd.open_study({study}).select({', '.join(chosen)})"
+    arguments = [f"{each}," for each in (study, "'results'", *options)]
     arguments += [f"{name}=...,  # {title}" for name, title in own.items()]
     return "import coreg_dask as cd\n\nresult = cd.run(\n" + "".join(f"    {each}\n" for each in arguments) + ")"
 
 
 def _study(result: Findings) -> str:
     """A study that was in memory, or was edited there, has to be saved first."""
-    return _UNSAVED if result.study["edited"] else file_name(result.study["address"] or _UNSAVED)
+    return file_name(result.study["address"]) if _is_stored(result) else _UNSAVED
+
+
+def _is_stored(result: Findings) -> bool:
+    return bool(result.study["address"]) and not result.study["edited"]
+
+
+def selection(result: Findings) -> dict[str, list[str]]:
+    """The options that cut a stored study. A list that was typed is only counted, since it may hold subjects' IDs."""
+    chosen = result.study.get("selection", {}) if _is_stored(result) else {}
+    return {name: [text.partition(", of whose")[0] for text in chosen[name]] for name in chosen if name != "resolved"}
 
 
 def _own_objects(result: Findings) -> dict[str, str]:
@@ -65,12 +79,16 @@ def _options(result: Findings) -> dict[str, Any]:
 
 def _texts(name: str, value: Any) -> list[str]:
     """An option's value on the command line, for each time that the option is given."""
+    if isinstance(value, tuple):
+        return list(value)
     if name == "regions":
         return [f"{view}={file}" for view, files in value.items() for file in files]
     if name in ("missing", "real"):
         return [f"{column}={','.join(values)}" for column, values in value.items()]
     if name == "region_labels":
         return [f"{view}={file}" for view, file in value.items()]
+    if name in ("covariates", "categorical", "linear"):
+        return [",".join('"' + each.replace('"', '""') + '"' if {*each} & {*',"'} else each for each in value)]
     items = value if isinstance(value, list) else [value]
     return [",".join(":".join(map(_text, item)) if isinstance(item, tuple) else _text(item) for item in items)]
 

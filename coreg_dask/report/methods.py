@@ -35,6 +35,11 @@ def _data(result: Findings) -> Iterator[str]:
     settings, outcome = result.settings, result.cohort.outcome
     views = [f"{meta.width:,} {features_of(result, view)}" for view, meta in result.metas.items()]
     yield f"We analysed {listed(views)} in {len(result.cohort.keep):,} subjects."
+    if conditions := result.study.get("selection", {}).get("where"):
+        yield f"Subjects were selected by {listed(conditions)}."
+    for view, meta in result.metas.items():
+        if meta.filters:
+            yield f"We kept the {features_of(result, view)} that were {listed(meta.filters)}."
     if outcome and result.model.predicts:
         classes = f" ({outcome.positive} against {listed(outcome.others)})" if outcome.others else ""
         yield f"The outcome was {outcome.name}{classes}."

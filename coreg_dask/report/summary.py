@@ -17,6 +17,7 @@ def summarise(result: Findings) -> dict[str, Any]:
         "study": {
             "name": result.study["address"] and file_name(result.study["address"]),
             **{name: result.study[name] for name in ("fingerprint", "phenotypes", "edited")},
+            "selection": {name: each for name, each in result.study.get("selection", {}).items() if name != "resolved"},
         },
         "subjects": {
             "used": len(cohort.keep),

@@ -16,7 +16,7 @@ from coreg_dask.errors import InputError
 from coreg_dask.resampling.rules import SelectionRule
 from coreg_dask.runs.driver import drive, drive_queued, start_process
 from coreg_dask.runs.handle import Run
-from coreg_dask.runs.request import Request, study_entry
+from coreg_dask.runs.request import Request, study_entry, study_of
 from coreg_dask.runs.result import Result
 from coreg_dask.settings import Settings
 from coreg_dask.store.addresses import Address, exists
@@ -155,7 +155,7 @@ def run(
     """
     arguments = dict(locals())
     cluster = ClusterChoice(client, workers, memory_limit)
-    study = study if isinstance(study, Study) else open_study(study)
+    study = study_of(arguments)
     request, cohort = Request.of(study, arguments)
     with cluster.connect() as connected:
         if cluster.existing:
@@ -237,7 +237,7 @@ def submit(
     """
     arguments = dict(locals())
     cluster = ClusterChoice(client, workers, memory_limit)
-    study = study if isinstance(study, Study) else open_study(study)
+    study = study_of(arguments)
     request, cohort = Request.of(study, arguments)
     with ExitStack() as stack:
         if connected := cluster.existing and stack.enter_context(cluster.connect()):

@@ -46,11 +46,12 @@ def drive(request: Request, store: RunStore, owner: Owner, study: Study, client:
 def drive_queued(request: Request, token: str, client: Any = None, **embedded: Any) -> None:
     """What goes wrong is recorded in the run's status, since no one is there to be told."""
     with Owner(request.store, token, restarts=client is not None) as owner:
-        study = open_study(request.study["address"])
-        if study.fingerprint != request.study["fingerprint"]:
+        study = open_study(request.study["address"]).select(**request.study["selection"])
+        if (study := study.as_it_was(request.study["fingerprint"])).fingerprint != request.study["fingerprint"]:
             raise StoreError(f"The study at {study.address} was replaced after the run was submitted.")
         store = RunStore(request.store, write=True)
-        study.meta |= store.metas()  # They may have been edited before the run was submitted.
+        edited = store.metas()  # before the run was submitted
+        study.meta |= {view: edited[view] for view in edited.keys() & study.meta.keys()}
         with ClusterChoice(client, **embedded).connect() as connected:
             drive(request, store, owner, study, connected, progress=False)
 

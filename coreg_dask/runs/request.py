@@ -119,14 +119,26 @@ class Request:
         return _changes(store.table("samples"), store.metas(), study.phenotypes(), study.meta)
 
 
+def study_of(arguments: Mapping[str, Any]) -> Study:
+    """The study of a call to `run`. One that has gained views since the run began is taken as it was then."""
+    study, store = arguments["study"], f"{resolve(arguments['output'])}/run.zarr"
+    study = study if isinstance(study, Study) else open_study(study)
+    if not RunStore.exists(store):
+        return study
+    views = [views] if isinstance(views := arguments["views"] or (), str) else views
+    return study.as_it_was(RunStore(store).manifest["study"]["fingerprint"], map(str, views))
+
+
 def study_entry(study: Study, choices: Choices) -> dict[str, Any]:
     """What a run records of its study. `edited` means that the stored study differs from the one in memory."""
-    samples, stored = study.phenotypes()[choices.settings.columns], open_study(study.address) if study.address else None
+    samples = study.phenotypes()[choices.settings.columns]
+    stored = open_study(study.address).select(**study.selection) if study.address else None
     return {
         "address": study.address,
         "fingerprint": study.fingerprint,
         "phenotypes": digest([(name, samples[name].to_numpy()) for name in samples]),
         "edited": bool(stored and _changes(samples, choices.metas(study), stored.samples, stored.meta)),
+        "selection": study.selection,
         "kinship": choices.pairs and digest(choices.pairs),
         "notes": study.notes,
     }

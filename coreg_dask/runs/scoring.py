@@ -14,6 +14,7 @@ from coreg_dask.readers.tables import find_column
 from coreg_dask.runs.matching import Matched, has_alleles, match, view_in
 from coreg_dask.runs.result import Result
 from coreg_dask.solvers.prediction import LinearScore, linear
+from coreg_dask.store.meta import UNCUT
 from coreg_dask.store.study import Study
 
 Note = Callable[[str], object]
@@ -116,7 +117,7 @@ def _components(result: Result, study: Study, note: Note) -> np.ndarray:
     """The ancestry components. A subject with only some of their SNPs is projected on those."""
     if not result.ancestry:
         return np.empty((len(study.samples), 0))
-    view, projection = result.ancestry.view, result.ancestry.projection
+    view, projection = result.ancestry.view.removesuffix(UNCUT), result.ancestry.projection
     sums, shares = np.zeros((2, len(projection.slopes), len(study.samples)))
     loadings = np.square(projection.slopes) * projection.mean * (2 - projection.mean)
     step = max(256, (1 << 24) // len(study.samples))
@@ -124,7 +125,7 @@ def _components(result: Result, study: Study, note: Note) -> np.ndarray:
         here = slice(start, start + step)
         found = match(
             view,
-            result.setup.study_metas[view],
+            result.setup.study_metas[result.ancestry.view],
             projection.features[here],
             projection.mean[here],
             len(result.cohort.keep),

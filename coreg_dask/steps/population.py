@@ -13,7 +13,7 @@ from coreg_dask.resampling.jobs import Executor
 from coreg_dask.settings import Settings
 from coreg_dask.steps.ancestry import Structure, estimate_structure, genotype_view
 from coreg_dask.steps.outliers import FEWEST_FEATURES, Outliers
-from coreg_dask.store.meta import ViewMeta
+from coreg_dask.store.meta import UNCUT, ViewMeta
 
 ON_ANOTHER_SCALE = "is on another scale in"
 
@@ -51,7 +51,8 @@ class Population:
         view, settings = genotype_view(self.metas), self.settings
         if view is None or (settings.genotype_pcs == 0 and settings.kinship):
             return Structure(view)
-        has, options = self.present[view].to_numpy(), (settings.genotype_pcs, settings.kinship is None)
+        has = self.present[view.removesuffix(UNCUT)].to_numpy()
+        options = settings.genotype_pcs, settings.kinship is None
         if (view, options) not in self.known:
             execute = self.executor([view], np.flatnonzero(has))
             self.known[view, options] = estimate_structure(execute, view, self.metas[view], has, *options)

@@ -14,6 +14,8 @@ from coreg_dask.errors import InputError, StoreError
 from coreg_dask.store.checked import read_frame, same_column, write_frame
 
 KINDS = ("image", "surface", "genotypes", "table")
+UNCUT = ".uncut"
+"""After a view's name, it stands for that view before a selection cut its features. No user's view has a dot."""
 _ALWAYS_STORED = "kind", "width", "geometry", "dropped"
 _VIEW_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ from coreg_dask.store.checked import member, open_group, read_frame
 from coreg_dask.store.families import family_ids
 from coreg_dask.store.feature_choices import CHOOSERS
 from coreg_dask.store.fingerprint import Fingerprint, of_part
-from coreg_dask.store.meta import ViewMeta, check_view_names
+from coreg_dask.store.meta import UNCUT, ViewMeta, check_view_names
 from coreg_dask.store.presence import left_out_table, who_stays
 from coreg_dask.store.selection import Choice, Kept, PerView, chosen_features, chosen_subjects
 from coreg_dask.store.source import ArraySource, ViewSource
@@ -79,6 +80,7 @@ class Study:
         self._sources = {name: padded(view.source, self.present[name].to_numpy()) for name, view in held.items()}
         self._fingerprints = {tuple(meta): fingerprint} if fingerprint else {}
         self._cut_from: tuple[Study, Kept] | None = None
+        self._added_to: Study | None = None
 
     @classmethod
     def from_arrays(
@@ -137,6 +139,10 @@ class Study:
 
     def source(self, name: str) -> ViewSource:
         """Return a view's values as the solver reads them: a column for each subject, missing if they lack it."""
+        if name.endswith(UNCUT) and self._cut_from:
+            (whole, kept), name = self._cut_from, name.removesuffix(UNCUT)
+            held = whole._held[name].part(kept.subjects[whole.present[name].to_numpy()])
+            return padded(held.source, self.present[name].to_numpy())
         if name not in self._sources:
             raise InputError(f"The study has no view {name!r}. Its views are {', '.join(self.meta)}.")
         return self._sources[name]
@@ -180,10 +186,28 @@ class Study:
             self._fingerprints[names] = found
         return self._fingerprints[names]
 
+    def every_meta(self) -> dict[str, ViewMeta]:
+        """With the uncut genotypes too, since a few selected SNPs cannot tell ancestry or who is related."""
+        cut = self._cut_from[1].features if self._cut_from else ()
+        genotypes = [name for name, meta in self.meta.items() if name in cut and meta.kind == "genotypes"]
+        return self.meta | {name + UNCUT: self._cut_from[0].meta[name] for name in genotypes if self._cut_from}
+
+    def as_it_was(self, fingerprint: str, wanted: Iterable[str] = ()) -> Study:
+        """Without the views that were added since it had this fingerprint, unless one of those is `wanted`."""
+        wanted = {*map(str.lower, wanted)}
+        for count in range(len(self.meta) - 1, 0, -1) if self.fingerprint != fingerprint else ():
+            names = list(self.meta)[:count]
+            if wanted <= {*map(str.lower, names)} and self.fingerprint_of(names) == fingerprint:
+                earlier = copy(self)
+                earlier.meta, earlier.present = {name: self.meta[name] for name in names}, self.present[names]
+                earlier._added_to = self
+                return earlier
+        return self
+
     @property
     def stored_fingerprint(self) -> str | None:
         """The fingerprint of the whole study at `address` when it was opened, or None in memory."""
-        return self.address and (self._cut_from[0] if self._cut_from else self).fingerprint
+        return self.address and (self._cut_from[0] if self._cut_from else self._added_to or self).fingerprint
 
     @property
     def selection(self) -> dict[str, Any]:

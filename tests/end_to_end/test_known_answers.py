@@ -60,7 +60,7 @@ def test_images_are_matched_to_their_rows(data, tmp_path):
     selection, study = table(tmp_path, "selection_voxels"), cd.open_study(tmp_path / "study.zarr")
     best = selection.loc[selection["alpha"].abs().idxmax()]
     values = study.views["voxels"].sel(feature=best["feature"])
-    assert len(selection) == 75_919 and "Left and right are unknown" in said
+    assert len(selection) == 34_712 and "Left and right are unknown" in said
     assert np.corrcoef(values, study.samples["X_RVLPFC"])[0, 1] == pytest.approx(0.987, abs=1e-3)
     image = nib.load(tmp_path / "frequency_voxels.nii.gz").get_fdata()
     assert image.shape == (47, 56, 31) and image[best["i"], best["j"], best["k"]] == pytest.approx(best["frequency"])
