@@ -40,11 +40,15 @@ from .runs.calls import submit as submit
 from .runs.handle import Run as Run
 from .runs.handle import open_run as open_run
 from .runs.prediction import predict as predict
+from .runs.replication import Replication as Replication
+from .runs.replication import replicate as replicate
 from .runs.reporting import write_report as write_report
+from .runs.result import Overview as Overview
 from .runs.result import Result as Result
 from .simulation import Simulation as Simulation
 from .simulation import simulate as simulate
 from .solvers.batch import Solution as Solution
+from .steps.classes import Classification as Classification
 from .steps.correlations import Correlations as Correlations
 from .steps.loci import Association as Association
 from .steps.nested import Nested as Nested

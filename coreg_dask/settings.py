@@ -32,7 +32,9 @@ def _option(default: Any, help: str, **about: Any) -> Any:
 class Settings:
     """The choices in an analysis, in a form that JSON holds. `run` describes each."""
 
-    outcome: str | None = _option(None, "The phenotype to predict. CCA needs none.", metavar="COL")
+    outcome: str | None = _option(
+        None, "The phenotype to predict, or several: A,B or a pattern with *. CCA needs none.", metavar="COL"
+    )
     positive: str | None = _option(None, "The level of the outcome to set against the rest.", metavar="LEVEL")
     covariates: Sequence[str] = _option((), "Phenotypes to remove inside every fit.")
     categorical: Sequence[str] = _option((), "Covariates whose numbers are codes.")

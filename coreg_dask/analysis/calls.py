@@ -412,12 +412,27 @@ def _take(
     every_view: bool = True,
 ) -> _Record:
     """Take one step, and warn of all that a run would."""
-    choices, cohort = prepare(study, options, tune=tune, every_view=every_view)
-    with _execution(study, cohort.keep, choices.settings.views, client, progress) as execution:
-        record = step(begin(choices, study, study.phenotypes(), execution, every_view=every_view))
+    with context_of(study, options, client, progress=progress, tune=tune, every_view=every_view) as context:
+        record = step(context)
     for text in (*record.setup.warnings(), *record.warnings):
         warnings.warn(text, AnalysisWarning, stacklevel=3)
     return record
+
+
+@contextmanager
+def context_of(
+    study: Study,
+    options: Mapping[str, Any],
+    client: Any,
+    *,
+    progress: bool = False,
+    tune: bool = True,
+    every_view: bool,
+) -> Iterator[Context]:
+    """Check the options, connect to the cluster, and settle who is used."""
+    choices, cohort = prepare(study, options, tune=tune, every_view=every_view)
+    with _execution(study, cohort.keep, choices.settings.views, client, progress) as execution:
+        yield begin(choices, study, study.phenotypes(), execution, every_view=every_view)
 
 
 @contextmanager

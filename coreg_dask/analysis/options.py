@@ -58,13 +58,13 @@ def prepare(
         raise InputError(f"Expected a Study, from `open_study` or `Study.from_arrays`; got {type(study).__name__}.")
     options, samples = dict(options), study.phenotypes()
     estimator = options.pop("model", Settings.model)
-    model = _model(estimator).with_options(
+    model = as_model(estimator).with_options(
         **{name: options.pop(name) for name in marked("of_model") if name in options}
     )
     for name, value in options.items():
         check_option(name, value)
     options |= _columns(samples, options)
-    views = options["views"] = _views(study, _names("views", options.get("views", ())))
+    views = options["views"] = _views(study, as_names("views", options.get("views", ())))
     cohort = Cohort.of(samples, Settings(**options), exclusions(study.present, Settings(**options), every_view))
     pairs = None
     if (file := options.get("kinship")) is not None:
@@ -93,7 +93,7 @@ def _columns(samples: pd.DataFrame, options: Mapping[str, Any]) -> dict[str, Any
         name: phenotype(samples, _name(name, options[name])) for name in ("outcome", "groups") if name in options
     }
     for name in ("covariates", "categorical", "linear"):
-        found[name] = [phenotype(samples, each) for each in _names(name, options.get(name, ()))]
+        found[name] = [phenotype(samples, each) for each in as_names(name, options.get(name, ()))]
     if both := set(found["categorical"]) & set(found["linear"]):
         raise InputError(f"{min(both)!r} is named in both `categorical` and `linear`.")
     found["covariates"] = list(dict.fromkeys(found["covariates"] + found["categorical"] + found["linear"]))
@@ -124,7 +124,7 @@ def _check(settings: Settings, model: Model, cohort: Cohort, metas: Mapping[str,
         raise InputError(f"The grid has {size:,} points, and the limit is {_MOST_POINTS:,}.")
 
 
-def _model(given: Any) -> Model:
+def as_model(given: Any) -> Model:
     if isinstance(given, str):
         if given.lower() not in MODELS:
             raise InputError(f"`model` must be one of {', '.join(MODELS)}; got {given!r}.")
@@ -147,7 +147,7 @@ def _name(option: str, name: Any) -> str:
     return str(name)
 
 
-def _names(option: str, names: Any) -> list[str]:
+def as_names(option: str, names: Any) -> list[str]:
     """Iterating over a DataFrame would give names, and silently leave its values aside."""
     several = np.iterable(names) and not isinstance(names, str | pd.DataFrame | Mapping)
     return [_name(option, name) for name in (names if several else [names])]

@@ -15,7 +15,6 @@ from coreg_dask.models.base import Point
 from coreg_dask.readers.region_sets import RegionSet
 from coreg_dask.resampling.jobs import Executor
 from coreg_dask.resampling.rules import SelectionRule
-from coreg_dask.steps.ancestry import Structure
 from coreg_dask.steps.association import associate_views
 from coreg_dask.steps.correlations import correlate
 from coreg_dask.steps.ld_blocks import find_blocks
@@ -23,7 +22,7 @@ from coreg_dask.steps.links import link_loci
 from coreg_dask.steps.nested import nest
 from coreg_dask.steps.path import around, trace_path
 from coreg_dask.steps.permutations import permute
-from coreg_dask.steps.population import Population
+from coreg_dask.steps.population import Estimates, Population
 from coreg_dask.steps.selection import Selection
 from coreg_dask.steps.setup import Context, Setup
 from coreg_dask.steps.sparsity import sparse_enough
@@ -32,7 +31,7 @@ from coreg_dask.steps.tuning import Grid, Tuning, tune
 from coreg_dask.steps.verdict import judge
 from coreg_dask.store.study import Study
 
-_structures: WeakKeyDictionary[Study, dict[object, Structure]] = WeakKeyDictionary()
+_structures: WeakKeyDictionary[Study, Estimates] = WeakKeyDictionary()
 """Ancestry and kinship depend on no phenotype, so calls on one study share them."""
 
 
@@ -46,7 +45,7 @@ def begin(
     earlier: Setup | None = None,
 ) -> Context:
     """Settle who is used and what is adjusted for, which takes a look at the views. An `earlier` setup stands."""
-    settings, model, known = choices.settings, choices.model, _structures.setdefault(study, {})
+    settings, model, known = choices.settings, choices.model, _structures.setdefault(study, Estimates())
     population = Population(
         samples, study.present, study.family_ids, study.every_meta(), settings, executor, choices.pairs, known
     )

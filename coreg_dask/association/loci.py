@@ -142,5 +142,9 @@ def error_rates(heights: np.ndarray, null: np.ndarray, draw: np.ndarray, draws: 
     # A null locus that ties with an observed one, up to float32's rounding, counts against it.
     reach = (len(values) - np.searchsorted(np.sort(values), heights * (1 - 1e-5)) for values in (null, highest))
     expected, family_wise = ((1 + count) / (draws + 1) for count in reach)
-    q = np.minimum.accumulate((expected / np.arange(1, len(heights) + 1))[::-1])[::-1]
-    return {"q": np.minimum(q, 1), "expected_false": expected, "p_fwe": family_wise}
+    return {"q": q_values(expected), "expected_false": expected, "p_fwe": family_wise}
+
+
+def q_values(expected: np.ndarray) -> np.ndarray:
+    """From the number of false findings to expect at each rank, best first."""
+    return np.minimum(np.minimum.accumulate((expected / np.arange(1, len(expected) + 1))[::-1])[::-1], 1)

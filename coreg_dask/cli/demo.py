@@ -45,7 +45,7 @@ def demo(output: str) -> None:
     study, results = _study(truth, folder), folder / "results"
     result = cd.run(study, results, outcome="score", covariates=["age", "site"])
     say(f"\n{result}\n\nAgainst what was planted:")
-    assert result.association
+    assert isinstance(result, cd.Result) and result.association
     for view, noun in {"voxels": "blobs", "snps": "loci"}.items():
         tests, source = result.association.views[view], truth.source[view]
         findings = {

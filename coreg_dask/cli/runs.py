@@ -1,6 +1,7 @@
 """Commands that start, watch and use runs."""
 
 import logging
+import re
 import shlex
 import signal
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from typing import Any
 import click
 
 from coreg_dask.cli.options import in_shell_terms, many_per_view, one_per_view, option, say, setting, together
+from coreg_dask.errors import InputError
 from coreg_dask.settings import OPTIONS
 
 region_options = together(
@@ -115,18 +117,35 @@ def cancel(folder: str) -> None:
 @option("--trust-scale", is_flag=True, help="Go on even if a view seems to be on another scale than in the run.")
 @option("--overwrite", is_flag=True, help="Replace FILE if it exists.")
 def predict(output: str, overwrite: bool, **arguments: Any) -> None:
-    """Apply the fit of the run in DIR to the subjects of STUDY."""
-    from coreg_dask.runs import prediction
-    from coreg_dask.runs.rendering import as_text_table
-    from coreg_dask.store.addresses import exists, require_outside_stores, resolve
-    from coreg_dask.store.files import write_file
+    """Apply the fit of the run in DIR to the subjects of STUDY.
 
-    if exists(address := resolve(output)) and not overwrite:
-        raise click.ClickException(f"{output} exists. Choose another name, or add --overwrite.")
-    require_outside_stores(address)
-    table = prediction.predict(**arguments, note=lambda text: click.echo(in_shell_terms(text), err=True))
+    If STUDY has the outcome, the run is scored there too, in a page and two tables beside FILE.
+    """
+    from coreg_dask.design.coding import some
+    from coreg_dask.runs.prediction import Predictions
+    from coreg_dask.runs.rendering import as_text_table
+    from coreg_dask.runs.replication import SUFFIXES, score
+    from coreg_dask.store.addresses import exists, require_outside_stores, resolve
+    from coreg_dask.store.files import remove_file, write_file
+
+    stem = re.sub(r"(\.\w+)?$", "_replication", output, count=1)
+    for name in () if overwrite else (output, *(stem + suffix for suffix in SUFFIXES)):
+        if exists(resolve(name)):
+            raise click.ClickException(f"{name} exists. Choose another name, or add --overwrite.")
+    require_outside_stores(address := resolve(output))
+    predictions = Predictions.of(**arguments, note=lambda text: click.echo(in_shell_terms(text), err=True))
+    table = predictions.table
     write_file(address, as_text_table(table.reset_index(), "," if output.lower().endswith(".csv") else "\t"))
-    click.echo(f"Wrote {', '.join(table.columns)} for {len(table):,} subjects to {output}.")
+    click.echo(f"Wrote {some(list(table.columns))} for {len(table):,} subjects to {output}.")
+    try:
+        replication = score(predictions)
+    except InputError as error:
+        for name in (resolve(stem + suffix) for suffix in SUFFIXES):
+            remove_file(name) if exists(name) else None  # It would describe other predictions.
+        say(f"The predictions were not scored. {error}")
+        return
+    replication.save(stem)
+    say(f"\n{replication}\n\nThe page is {stem}.html.")
 
 
 COMMANDS: list[click.Command] = [run, status, cancel, predict]

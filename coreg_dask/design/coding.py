@@ -11,7 +11,7 @@ import pandas as pd
 from coreg_dask.errors import InputError
 from coreg_dask.readers.cells import MISSING_AMONG_NUMBERS, is_number
 
-MOST_LEVELS = 500
+MOST_LEVELS, MOST_CLASSES = 500, 20
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(rf"\d+[-/.]\d+[-/.]\d+|\d{{4}}-\d\d$|\d+[-/. ]*{_MONTH}[-/., ]*\d|{_MONTH}[-/. ]+\d", re.IGNORECASE)
 _UNAFFECTED = {"cn", "con", "control", "controls", "ctl", "ctrl", "hc", "healthy", "low", "nc", "normal", "td"}
@@ -38,8 +38,8 @@ class Covariate:
             return cls(name)
         if column.dtype.kind == "f" and not categorical:
             ordered = not _NAMES_CODES.search(name)
-            return cls(name, sorted(_levels(column), key=float), ordered) if _may_be_codes(column) else cls(name)
-        levels = _levels(column)
+            return cls(name, sorted(levels_of(column), key=float), ordered) if _may_be_codes(column) else cls(name)
+        levels = levels_of(column)
         if not categorical:
             remedy = f"`categorical={name!r}`, or for an estimator pandas' category type"
             refuse_stray_word(column, f" If the values are categories, say so with {remedy}.")
@@ -82,7 +82,7 @@ class Outcome:
 
     @classmethod
     def of(cls, column: pd.Series, positive: object = None) -> "Outcome":
-        name, levels = str(column.name), _levels(column)
+        name, levels = str(column.name), levels_of(column)
         if len(levels) < 2:
             raise InputError(f"The outcome {name!r} is constant: it is {levels[0]} for every subject who is used.")
         if column.dtype.kind == "f":
@@ -95,7 +95,7 @@ class Outcome:
         if positive is None and len(levels) > 2:
             raise InputError(
                 f"The outcome {name!r} is text with {len(levels):,} levels ({some(levels)}). Name one with "
-                "`positive`, to set it against the rest."
+                f"`positive`, to set it against the rest. A `run` of a predictive model takes up to {MOST_CLASSES}."
             )
         chosen = _affected(levels) if positive is None else _find_level(name, levels, positive)
         return cls(name, chosen, [level for level in levels if level != chosen])
@@ -115,7 +115,7 @@ def encode_new_subjects(
     for each in covariates:
         if each.levels is None:
             continue
-        known, levels = set(map(key, each.levels)), _levels(table[each.name])
+        known, levels = set(map(key, each.levels)), levels_of(table[each.name])
         if unseen := [level for level in levels if key(level) not in known]:
             effect = "the effects of the nearest of these" if each.ordered else "an average of these levels' effects"
             note(f"The fit saw no {each.name} {some(unseen)}, only {some(each.levels)}. Those subjects get {effect}.")
@@ -145,7 +145,7 @@ def key(label: str) -> str:
     return label if len(label) == 2 and label[0].casefold() == label[1].casefold() else label.casefold()
 
 
-def _levels(column: pd.Series) -> list[str]:
+def levels_of(column: pd.Series) -> list[str]:
     """Each level in its most common spelling."""
     spellings: dict[str, str] = {}
     for label, _ in Counter(sorted(_labels(column))).most_common():

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from coreg_dask.design.codes import is_declared, is_unknown, refuse_codes
-from coreg_dask.design.coding import Covariate, Outcome, encode_covariates, keys
+from coreg_dask.design.coding import MOST_CLASSES, Covariate, Outcome, encode_covariates, keys
 from coreg_dask.errors import InputError
 from coreg_dask.readers.tables import find_column
 from coreg_dask.resampling.design import Design
@@ -79,6 +79,9 @@ class Cohort:
             binary=coded is not None and coded.positive is not None,
             seed=settings.seed,
             sites=_sites(table, coding),
+            classes=pd.factorize(keys(table[coded.name]), sort=True)[0]
+            if coded and 1 < len(coded.others or ()) < MOST_CLASSES
+            else None,
         )
         _check(design, coded, settings.genotype_pcs or 0)
         dropped = pd.DataFrame({"subject": samples.index[~used], "reason": reasons[~used].to_numpy()}, dtype=str)

@@ -85,7 +85,7 @@ def _second_view(y: Any) -> Any:
 
 
 class SparseCCA(_Canonical):
-    """Sparse CCA of two views (Parkhomenko et al. 2009; Boutte and Liu 2010). K = X'Y/n is never formed.
+    """Sparse CCA of two or more views (Parkhomenko et al. 2009; Boutte and Liu 2010). K = X'Y/n is never formed.
 
     From K's leading singular pair, u = Kv is scaled to unit length, soft-thresholded at lam/2 and scaled again, and
     then v likewise. Further components come from K - (u'Kv) uv'.

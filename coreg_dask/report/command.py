@@ -1,6 +1,7 @@
 """The command, and the Python call, that give a run again. Files go by their bare names."""
 
 import shlex
+from collections.abc import Mapping
 from typing import Any
 
 from coreg_dask.analysis.findings import Findings
@@ -12,13 +13,14 @@ from coreg_dask.settings import Settings
 _UNSAVED = "study.zarr"
 
 
-def command(result: Findings) -> str | None:
-    """None for what only Python can give: a user's own model or rule."""
+def command(result: Findings, changes: Mapping[str, Any] | None = None) -> str | None:
+    """None for what only Python can give: a user's own model or rule. An empty value in `changes` drops an option."""
     if _own_objects(result):
         return None
     lines = [shlex.join(["coreg-dask", "run", _study(result), "-o", "results"])]
     chosen = {"in_regions" if name == "regions" else name: tuple(each) for name, each in selection(result).items()}
-    for name, value in (chosen | _options(result)).items():
+    options = chosen | _options(result) | dict(changes or {})
+    for name, value in ((name, value) for name, value in options.items() if value or name not in (changes or {})):
         option = f"--{name.replace('_', '-')}"
         for words in [[option]] if value is True else [[option, text] for text in _texts(name, value)]:
             if len(lines[-1]) + len(quoted := shlex.join(words)) < 90:
@@ -87,7 +89,7 @@ def _texts(name: str, value: Any) -> list[str]:
         return [f"{column}={','.join(values)}" for column, values in value.items()]
     if name == "region_labels":
         return [f"{view}={file}" for view, file in value.items()]
-    if name in ("covariates", "categorical", "linear"):
+    if name in ("outcome", "covariates", "categorical", "linear") and isinstance(value, list):
         return [",".join('"' + each.replace('"', '""') + '"' if {*each} & {*',"'} else each for each in value)]
     items = value if isinstance(value, list) else [value]
     return [",".join(":".join(map(_text, item)) if isinstance(item, tuple) else _text(item) for item in items)]

@@ -45,10 +45,14 @@ def _loci_clause(result: Findings) -> str:
     if not (association := result.association):
         return ""
     counts = {view: association.found(view) for view in result.metas}
-    total, rate = sum(counts.values()), f"at a false discovery rate of {100 * association.fdr:g}%"
+    total = sum(counts.values())
     where = f" ({listed(f'{count:,} in {view}' for view, count in counts.items())})" * (total > 0 and len(counts) > 1)
     subject = f"{counted(total, 'locus')}{where} {'is' if total == 1 else 'are'}" if total else "no locus is"
-    return f"{subject} associated with {result.settings.outcome} {rate}"
+    return f"{subject} associated with {result.settings.outcome} {rate(association.fdr)}"
+
+
+def rate(fdr: float) -> str:
+    return f"at a false discovery rate of {100 * fdr:g}%"
 
 
 def _held_out_clause(result: Findings) -> str:
@@ -128,19 +132,19 @@ def _relatedness(result: Findings, facts: Facts) -> Iterator[str]:
 def _leading_loci(result: Findings, facts: Facts) -> Iterator[str]:
     for view, table in result.association.loci.items() if result.association else ():
         if len(top := table[table["found"]].head(_NAMED_LOCI)):
-            names = listed(f"{locus['lead']}{_where(locus)}" for _, locus in top.iterrows())
+            names = listed(locus_name(locus) for _, locus in top.iterrows())
             noun, verb = ("locus", "is") if len(top) == 1 else ("loci", "are")
             yield f"The strongest {noun} in {view} {verb} {names}."
 
 
-def _where(locus: pd.Series) -> str:
+def locus_name(locus: pd.Series) -> str:
     regions = (locus.get(column) for column in ("genes", "atlas_regions", "regions"))
     parts = [names.partition("; ")[0] for names in regions if isinstance(names, str)][:1]
     if locus.get("position", 0) > 0:
         parts.append(f"chromosome {locus['chromosome']} at {locus['position'] / 1e6:.1f} Mb")
     elif {"x", "y", "z"} <= set(locus.index):
         parts.append(coordinates(locus[["x", "y", "z"]]))
-    return f" ({'; '.join(parts)})" if parts else ""
+    return f"{locus['lead']} ({'; '.join(parts)})" if parts else locus["lead"]
 
 
 def _scores(facts: Facts) -> tuple[dict[str, float], str]:

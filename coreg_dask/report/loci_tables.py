@@ -38,18 +38,7 @@ def of_view(result: Findings, view: str) -> Iterator[PageTable]:
     if not len(table := table.head(np.clip(found + 2, _FEWEST, _MOST))):
         return
     noun = feature_noun(result.metas[view])
-    words: dict[str, Sequence[str]] = {
-        "locus": [str(number) for number in table["locus"]],
-        "peak": table["lead"].tolist(),
-    }
-    if {"x", "y", "z"} <= set(table):
-        words["x, y, z"] = [coordinates(place) for place in table[list("xyz")].to_numpy()]
-    if "start" in table and table["start"].notna().any():
-        words["extent"] = [_range(*ends) for ends in table[["chromosome", "start", "end"]].itertuples(index=False)]
-    for column in _REGIONS.keys() & set(table):
-        words[_REGIONS[column]] = [
-            some(names.split("; "), 3) if isinstance(names, str) else NONE for names in table[column]
-        ]
+    words = {"locus": [str(number) for number in table["locus"]], **place_columns(table)}
     numbers = {f"{noun}s": fixed(table["size"], 0), "effect": [f"{beta:.3g}" for beta in table["beta"]]}
     numbers["z"] = fixed(table["z_outcome"], 1)
     if not np.allclose(table["z_joint"], table["z_outcome"], atol=0.05):
@@ -66,6 +55,19 @@ def of_view(result: Findings, view: str) -> Iterator[PageTable]:
         + f"All are in loci_{view}.tsv."
     )
     yield PageTable(f"The highest loci in {view}", note, words, numbers, table["found"].tolist(), "found")
+
+
+def place_columns(table: pd.DataFrame) -> dict[str, Sequence[str]]:
+    """Each locus's peak, and where it lies."""
+    words: dict[str, Sequence[str]] = {"peak": table["lead"].tolist()}
+    if {"x", "y", "z"} <= set(table):
+        words["x, y, z"] = [coordinates(place) for place in table[list("xyz")].to_numpy()]
+    if "start" in table and table["start"].notna().any():
+        words["extent"] = [_range(*ends) for ends in table[["chromosome", "start", "end"]].itertuples(index=False)]
+    for column, heading in _REGIONS.items():
+        if column in table:
+            words[heading] = [some(names.split("; "), 3) if isinstance(names, str) else NONE for names in table[column]]
+    return words
 
 
 def _range(chromosome: str, start: int, end: int) -> str:

@@ -1,18 +1,12 @@
-"""`report.html`: one file that runs no script and loads nothing."""
+"""`report.html` of one run."""
 
-import re
-from base64 import b64encode
 from collections.abc import Iterator
-from functools import cache
-from itertools import count
-
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
-from markupsafe import Markup, escape
 
 from coreg_dask.analysis.findings import Findings
 from coreg_dask.report import gallery, loci_tables, subjects, tables
 from coreg_dask.report.command import call, command
 from coreg_dask.report.conclusions import cautions, describe_view
+from coreg_dask.report.html import fill
 from coreg_dask.report.methods import methods
 from coreg_dask.report.words import Facts, counted, feature_noun, listed, percent
 
@@ -26,14 +20,13 @@ def report_files(result: Findings, facts: Facts) -> Iterator[tuple[str, bytes]]:
     links = list(gallery.link_figures(result))
     for group in (*loci.values(), links, scores, *figures.values(), correlations):
         yield from ((figure.file, figure.svg) for figure in group)
-    warnings = list(cautions(result, facts))
-    page = _template().render(
-        facts=facts,
+    page = fill(
+        "report.html",
+        facts,
+        list(cautions(result, facts)),
         title=_title(result),
         model=result.stability.title,
         tiles=list(_tiles(result, facts)),
-        findings=[sentence for sentence in facts["conclusions"] if sentence not in warnings],
-        cautions=warnings,
         subject_table=subjects.table(result),
         loci={
             view: (loci_tables.describe(result, view), loci[view], loci_tables.of_view(result, view)) for view in loci
@@ -52,24 +45,8 @@ def report_files(result: Findings, facts: Facts) -> Iterator[tuple[str, bytes]]:
         references=references,
         command=command(result),
         call=call(result),
-        next_figure=count(1).__next__,
-        next_table=count(1).__next__,
     )
-    yield "report.html", page.encode()
-
-
-@cache
-def _template() -> Template:
-    options = {"autoescape": True, "undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
-    environment = Environment(loader=PackageLoader("coreg_dask.report"), **options)  # type: ignore[arg-type]
-    environment.filters["base64"] = lambda content: b64encode(content).decode()
-    environment.filters["prose"] = _prose
-    return environment.get_template("report.html")
-
-
-def _prose(text: str) -> Markup:
-    """Set the options that a sentence names in backticks as code."""
-    return Markup(re.sub(r"`([a-z_]+(=[^`]+)?)`", r"<code>\1</code>", str(escape(text))))
+    yield "report.html", page
 
 
 def _title(result: Findings) -> str:

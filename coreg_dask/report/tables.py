@@ -33,6 +33,8 @@ class PageTable:
     stable: Sequence[bool] = ()
     """Which rows pass, for a last column headed by `verdict`."""
     verdict: str = "stable"
+    links: Sequence[str] = ()
+    """Where the first cell of each row leads."""
 
 
 def view_tables(result: Findings, view: str) -> Iterator[PageTable]:

@@ -12,6 +12,7 @@ Facts = dict[str, Any]
 
 REGION_NOUNS = {"ld_block": "LD block", "atlas": "atlas region", "gene": "gene", "table": "region"}
 _FEATURE_NOUNS = {"image": "voxel", "surface": "surface point", "genotypes": "SNP", "table": "feature"}
+_PLURALS = {"locus": "loci", "class": "classes"}
 STAGES = {
     "tuning": "cross-validation",
     "refits": "the refits",
@@ -23,7 +24,7 @@ STAGES = {
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun if count == 1 else 'loci' if noun == 'locus' else f'{noun}s'}"
+    return f"{count:,} {noun if count == 1 else _PLURALS.get(noun, f'{noun}s')}"
 
 
 def listed(items: Iterable[str]) -> str:

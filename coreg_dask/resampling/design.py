@@ -21,6 +21,8 @@ class Design:
     seed: int = 0
     sites: Annotated[np.ndarray | None, "subject"] = None
     """Numbered from 0. Subjects are permuted only within their site, since sites may differ in their noise."""
+    classes: Annotated[np.ndarray | None, "subject"] = None
+    """Where one of several classes is set against the rest, each subject's own. Draws are stratified by these."""
     training: Annotated[np.ndarray | None, "subject"] = None
     """Inside an outer fold, the subjects who may be looked at."""
     outer: int = 0
@@ -36,9 +38,9 @@ class Design:
 
     def subset(self, kept: np.ndarray) -> "Design":
         """The design of the subjects whom `kept` marks."""
-        outcome, sites = (None if values is None else values[kept] for values in (self.outcome, self.sites))
-        families = np.unique(self.families[kept], return_inverse=True)[1]
-        return replace(self, outcome=outcome, covariates=self.covariates[kept], families=families, sites=sites)
+        given = {name: getattr(self, name) for name in ("outcome", "covariates", "sites", "classes")}
+        parts = {name: values[kept] for name, values in given.items() if values is not None}
+        return replace(self, **parts, families=np.unique(self.families[kept], return_inverse=True)[1])
 
     def rows(self, weights: np.ndarray | None = None) -> Rows:
         return Rows(self.active if weights is None else weights, self.covariates)

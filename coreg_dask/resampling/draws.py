@@ -29,7 +29,7 @@ def deal_folds(design: Design, folds: int) -> np.ndarray:
 def draw(design: Design, scheme: str, number: int) -> np.ndarray:
     """How often each subject is in this resample. Under "pairs", resamples 2k and 2k + 1 share no one."""
     members = _class_counts(design)
-    strata = (members > 0) @ np.arange(1, members.shape[1] + 1)
+    strata = (members > 0) @ 2 ** np.arange(members.shape[1])
     counts = np.zeros(len(members), np.int32)
     if scheme == "bootstrap":
         rng = design.random(scheme, number)
@@ -63,7 +63,9 @@ def exchangeable(families: np.ndarray, sites: np.ndarray | None) -> Iterator[np.
 
 def _class_counts(design: Design) -> np.ndarray:
     """(families, classes): the members of each class."""
-    classes = design.outcome.astype(int) if design.binary and design.outcome is not None else 0 * design.families
-    members = np.zeros((design.families.max() + 1, 1 + design.binary))
+    classes = 0 * design.families
+    if design.binary and design.outcome is not None:
+        classes = design.outcome.astype(int) if design.classes is None else design.classes
+    members = np.zeros((design.families.max() + 1, classes.max() + 1))
     np.add.at(members, (design.families, classes), design.active)
     return members

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
@@ -16,8 +15,9 @@ from coreg_dask.errors import InputError
 from coreg_dask.resampling.rules import SelectionRule
 from coreg_dask.runs.driver import drive, drive_queued, start_process
 from coreg_dask.runs.handle import Run
-from coreg_dask.runs.request import Request, study_entry, study_of
-from coreg_dask.runs.result import Result
+from coreg_dask.runs.request import study_of
+from coreg_dask.runs.result import Overview, Result
+from coreg_dask.runs.several import request_of
 from coreg_dask.settings import Settings
 from coreg_dask.store.addresses import Address, exists
 from coreg_dask.store.run_owner import Owner
@@ -31,7 +31,7 @@ def run(
     study: Study | Address,
     output: Address,
     *,
-    outcome: str | None = Settings.outcome,
+    outcome: str | Sequence[str] | None = Settings.outcome,
     positive: str | float | None = Settings.positive,
     covariates: str | Sequence[str] = Settings.covariates,
     categorical: str | Sequence[str] = Settings.categorical,
@@ -70,7 +70,7 @@ def run(
     workers: int | None = None,
     memory_limit: str | int | None = None,
     progress: bool = True,
-) -> Result:
+) -> Result | Overview:
     """Find loci, tune a model, refit it on resamples, and write the tables, maps and report.
 
     The same call again resumes. The options from `fdr` to `permutations`, but for `scheme`, may change then.
@@ -81,14 +81,14 @@ def run(
         The views and phenotypes.
     output : path or URL
         The folder for the results.
-    outcome : str, optional
-        The phenotype to predict. CCA needs none.
+    outcome : str or list of str, optional
+        The phenotype to predict: a measurement or classes. CCA needs none. Give a list or a pattern for several.
     positive : str or number, optional
         The level of the outcome to set against the rest.
     covariates : str or list of str
         Phenotypes that are removed inside every fit. Columns of text are categories.
     categorical : str or list of str
-        Covariates whose numbers are codes for categories.
+        Covariates, or the outcome, whose numbers are codes for categories.
     linear : str or list of str
         Covariates of a few whole numbers that are to be a trend. Otherwise each of those numbers is a category.
     missing, real : dict, optional
@@ -151,24 +151,25 @@ def run(
 
     Returns
     -------
-    Result
+    Result or Overview
+        An `Overview` for several traits, or for three or more classes.
     """
     arguments = dict(locals())
     cluster = ClusterChoice(client, workers, memory_limit)
     study = study_of(arguments)
-    request, cohort = Request.of(study, arguments)
+    request, cohort = request_of(study, arguments)
     with cluster.connect() as connected:
         if cluster.existing:
             check_cluster(connected, TaskData.of(study, request.settings.views, cohort.keep))
         with Owner(request.store) as owner:
-            return drive(request, request.open(study), owner, study, connected, progress)
+            return drive(request, owner, study, connected, progress, request.open(study))
 
 
 def submit(
     study: Study | Address,
     output: Address,
     *,
-    outcome: str | None = Settings.outcome,
+    outcome: str | Sequence[str] | None = Settings.outcome,
     positive: str | float | None = Settings.positive,
     covariates: str | Sequence[str] = Settings.covariates,
     categorical: str | Sequence[str] = Settings.categorical,
@@ -238,7 +239,7 @@ def submit(
     arguments = dict(locals())
     cluster = ClusterChoice(client, workers, memory_limit)
     study = study_of(arguments)
-    request, cohort = Request.of(study, arguments)
+    request, cohort = request_of(study, arguments)
     with ExitStack() as stack:
         if connected := cluster.existing and stack.enter_context(cluster.connect()):
             check_cluster(connected, TaskData.of(study, request.settings.views, cohort.keep))
@@ -246,7 +247,7 @@ def submit(
         owner = stack.enter_context(Owner(request.store))
         if not study.address:
             study = _saved(study, f"{request.folder}/study.zarr")
-            request = replace(request, study=study_entry(study, request.choices))
+            request = request.of_saved(study)
         request.open(study)
         if connected:
             owner.report(state="queued", process=0)

@@ -16,23 +16,46 @@ from coreg_dask.cluster.clients import ClusterChoice
 from coreg_dask.errors import StoreError
 from coreg_dask.runs.outputs import Update
 from coreg_dask.runs.request import Request
-from coreg_dask.runs.result import Result
-from coreg_dask.runs.storage import load
+from coreg_dask.runs.result import Overview, Result
+from coreg_dask.runs.several import Several
+from coreg_dask.runs.side_by_side import side_by_side
+from coreg_dask.runs.storage import load_one
+from coreg_dask.steps.classes import Classification
 from coreg_dask.store.run import RunStore
 from coreg_dask.store.run_owner import Owner, identify
 from coreg_dask.store.study import Study, open_study
 
 
-def drive(request: Request, store: RunStore, owner: Owner, study: Study, client: Any, progress: bool) -> Result:
-    """Until the very end the store changes only in its checkpoints, so whatever it held before stays whole."""
-    earlier, execution = load(store), Execution(client, study, progress=progress, owner=owner)
+def drive(
+    request: Request | Several, owner: Owner, study: Study, client: Any, progress: bool, store: RunStore
+) -> Result | Overview:
+    executions: list[Execution] = []
+
+    def take(one: Request, own: Owner) -> Result:
+        executions.append(execution := Execution(client, study, progress=progress and one is request, owner=own))
+        return _drive_one(one, own, study, execution, store if one is request else RunStore(one.store, write=True))
+
     try:
-        context = begin(
-            request.choices, study, store.table("samples"), execution, earlier=earlier.setup if earlier else None
-        )
-        records = take_steps(context, request.rule, request.regions, earlier)
+        if isinstance(request, Request):
+            return take(request, owner)
+        results = side_by_side(request.parts, take, owner, sum(client.nthreads().values()), progress)
     finally:
-        execution.release()
+        for execution in executions:
+            execution.release()
+    classes = Classification.of({name: each.tuning for name, each in results.items()}) if request.classes else None
+    owner.report(stage="outputs", done=0, total=1)
+    overview = Overview(results=results, folders=request.folders, classes=classes)
+    Update(request.folder, store, overview).apply(owner)
+    return overview
+
+
+def _drive_one(request: Request, owner: Owner, study: Study, execution: Execution, store: RunStore) -> Result:
+    """Until the very end the store changes only in its checkpoints, so whatever it held before stays whole."""
+    earlier = load_one(store)
+    context = begin(
+        request.choices, study, store.table("samples"), execution, earlier=earlier.setup if earlier else None
+    )
+    records = take_steps(context, request.rule, request.regions, earlier)
     # The software that is named is that which made the refits.
     versions = (
         earlier.versions if earlier and records["stability"] is earlier.stability else request.manifest()["versions"]
@@ -43,7 +66,7 @@ def drive(request: Request, store: RunStore, owner: Owner, study: Study, client:
     return result
 
 
-def drive_queued(request: Request, token: str, client: Any = None, **embedded: Any) -> None:
+def drive_queued(request: Request | Several, token: str, client: Any = None, **embedded: Any) -> None:
     """What goes wrong is recorded in the run's status, since no one is there to be told."""
     with Owner(request.store, token, restarts=client is not None) as owner:
         study = open_study(request.study["address"]).select(**request.study["selection"])
@@ -53,7 +76,7 @@ def drive_queued(request: Request, token: str, client: Any = None, **embedded: A
         edited = store.metas()  # before the run was submitted
         study.meta |= {view: edited[view] for view in edited.keys() & study.meta.keys()}
         with ClusterChoice(client, **embedded).connect() as connected:
-            drive(request, store, owner, study, connected, progress=False)
+            drive(request, owner, study, connected, False, store)
 
 
 def start_process(call: Callable[[], None]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import warnings
 
 from coreg_dask.errors import FileWarning, StoreError
 from coreg_dask.runs.rendering import PRIVATE, render
-from coreg_dask.runs.result import Result
+from coreg_dask.runs.result import Overview, Result
 from coreg_dask.runs.storage import stored_outputs, write_records
 from coreg_dask.store.addresses import exists
 from coreg_dask.store.files import names_in, read_file, remove_drafts, remove_file, write_file
@@ -16,6 +16,7 @@ from coreg_dask.store.run_owner import Owner
 _OUTPUTS = re.compile(
     r"(selection|regions|path|loci|association)_[\w-]+\.tsv|(frequency|z|loci)_[\w.-]+\.(nii|nii\.gz|gii|mgz)|summary\.json|report\.html"
     r"|figures(/\w[\w.-]*\.svg)?|(cv|correlations|nested|classification|permutations|views|agreement|links|private)\.tsv"
+    r"|(outcomes|confusion)\.tsv"
 )
 
 
@@ -30,7 +31,7 @@ class Update:
     if the run has nothing new to write there, and is otherwise moved under `kept/`.
     """
 
-    def __init__(self, folder: str, store: RunStore, result: Result) -> None:
+    def __init__(self, folder: str, store: RunStore, result: Result | Overview) -> None:
         self.folder, self.store, self.result = folder, store, result
         self.files = dict(render(result))
         self.digests = {name: [_digest(content)] for name, content in self.files.items()}
@@ -56,7 +57,7 @@ class Update:
         else:
             self.edited.append(name)
 
-    def apply(self, owner: Owner, earlier: Result | None) -> None:
+    def apply(self, owner: Owner, earlier: Result | None = None) -> None:
         """Outdated files go before any new one comes, so a kill can leave files missing but never two answers."""
         entries = write_records(self.store, self.result, earlier)
         owner.check()

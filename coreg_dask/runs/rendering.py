@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from coreg_dask.runs.result import Result
+from coreg_dask.runs.result import Overview, Result
 from coreg_dask.store.maps import map_file
 
 _FORMULA = tuple("=+-@\t\r")
@@ -14,20 +14,30 @@ PRIVATE = "private.tsv"
 """The one file that names subjects or paths."""
 
 
-def render(result: Result) -> Iterator[tuple[str, bytes]]:
+def render(result: Result | Overview) -> Iterator[tuple[str, bytes]]:
     """`report.html` comes last."""
-    for name, table in _tables(result):
+    from coreg_dask.report.overview_page import overview_files  # A worker that only fits never loads matplotlib.
+    from coreg_dask.report.page import report_files
+
+    for name, table in _tables(result) if isinstance(result, Result) else _overview_tables(result):
         if table is not None:
             yield f"{name}.tsv", as_text_table(table)
+    yield "summary.json", json.dumps(result.summary, indent=2, ensure_ascii=False, allow_nan=False).encode() + b"\n"
+    if isinstance(result, Overview):
+        yield from overview_files(result, result.summary)
+        return
     for view, meta in result.metas.items():
         for name, values in _maps(result, view).items() if meta.geometry else ():
             if image := map_file(meta, values):
                 yield f"{name}_{view}{image[0]}", image[1]
     yield PRIVATE, as_text_table(_private(result))
-    yield "summary.json", json.dumps(result.summary, indent=2, ensure_ascii=False, allow_nan=False).encode() + b"\n"
-    from coreg_dask.report.page import report_files  # A worker that only fits never loads the plotting stack.
-
     yield from report_files(result, result.summary)
+
+
+def _overview_tables(overview: Overview) -> Iterator[tuple[str, pd.DataFrame | None]]:
+    yield "outcomes", overview.table
+    yield from ((f"loci_{view}", table) for view, table in overview.loci.items())
+    yield "confusion", overview.classes and overview.classes.confusion.reset_index()
 
 
 def _maps(result: Result, view: str) -> dict[str, np.ndarray]:

@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
@@ -70,22 +70,16 @@ class Request:
 
     def check_folder(self, study: Study) -> RunStore | None:
         """Refuse a folder that holds something else. Return the run that is there already, if any."""
-        if RunStore.exists(self.store):
-            store = RunStore(self.store, write=True)
-            if differences := self._differences(store, study):
-                raise InputError(f"{self.folder} holds another run: {'; '.join(differences)}. Choose another folder.")
-            return store
-        require_outside_stores(self.folder)
-        if exists(self.folder):
-            (fs, root), names = filesystem(self.folder), sorted(names_in(self.folder))
-            foreign = "run.zarr" in names and not exists(f"{self.store}/owners")
-            if fs.isfile(root) or "zarr.json" in names:
-                raise StoreError(f"{self.folder} is a file or a store, not a folder for results. Choose another name.")
-            if clash := [name for name in names if is_output(name) or (foreign and name == "run.zarr")]:
-                raise StoreError(
-                    f"{self.folder} holds {clash[0]}, which this run would overwrite. Choose another folder."
-                )
-        return None
+        if not RunStore.exists(self.store):
+            require_free(self.folder)
+            return None
+        store = RunStore(self.store, write=True)
+        if differences := self._differences(store, study):
+            raise InputError(f"{self.folder} holds another run: {'; '.join(differences)}. Choose another folder.")
+        return store
+
+    def of_saved(self, study: Study) -> "Request":
+        return replace(self, study=study_entry(study, self.choices))
 
     def open(self, study: Study) -> RunStore:
         """Return the folder's store, and make it if it is new. Only the run's owner may."""
@@ -108,6 +102,8 @@ class Request:
         }
 
     def _differences(self, store: RunStore, study: Study) -> list[str]:
+        if "outcomes" in store.manifest:
+            return ["it has several outcomes"]
         if differences := self.settings.differences(stored_settings(store)):
             return differences
         if (stored := store.manifest.get("model_parameters", {})) != (given := self.manifest()["model_parameters"]):
@@ -117,6 +113,18 @@ class Request:
         if entry.get("kinship") != self.study["kinship"]:
             return ["the kinship file has changed"]
         return _changes(store.table("samples"), store.metas(), study.phenotypes(), study.meta)
+
+
+def require_free(folder: str) -> None:
+    """Refuse a folder in which a new run would overwrite something."""
+    require_outside_stores(folder)
+    if exists(folder):
+        (fs, root), names = filesystem(folder), sorted(names_in(folder))
+        foreign = "run.zarr" in names and not exists(f"{folder}/run.zarr/owners")
+        if fs.isfile(root) or "zarr.json" in names:
+            raise StoreError(f"{folder} is a file or a store, not a folder for results. Choose another name.")
+        if clash := [name for name in names if is_output(name) or (foreign and name == "run.zarr")]:
+            raise StoreError(f"{folder} holds {clash[0]}, which this run would overwrite. Choose another folder.")
 
 
 def study_of(arguments: Mapping[str, Any]) -> Study:

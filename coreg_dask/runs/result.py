@@ -6,11 +6,26 @@ from html import escape
 from typing import Any
 
 from coreg_dask.analysis.findings import Findings
+from coreg_dask.analysis.outcomes import Outcomes
+from coreg_dask.report.overview import summarise_outcomes
 from coreg_dask.report.summary import summarise
 
 
+class Answer:
+    """Prints as the `headline` and `conclusions` of its summary."""
+
+    summary: Any
+
+    def __str__(self) -> str:
+        return "\n".join([self.summary["headline"], "", *self.summary["conclusions"]])
+
+    def _repr_html_(self) -> str:
+        items = "".join(f"<li>{escape(line)}</li>" for line in self.summary["conclusions"])
+        return f"<p><b>{escape(self.summary['headline'])}</b></p><ul>{items}</ul>"
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Result(Findings):
+class Result(Findings, Answer):
     """The records of a run's steps. Get one from `run`, or from `open_run(...).result()`.
 
     Printing it gives the answer in plain words.
@@ -53,12 +68,33 @@ class Result(Findings):
     def summary(self) -> dict[str, Any]:
         return summarise(self)
 
-    def __str__(self) -> str:
-        return "\n".join([self.summary["headline"], "", *self.summary["conclusions"]])
-
     def __repr__(self) -> str:
         return f"<Result: {', '.join(f'{len(names)} stable in {view}' for view, names in self.selected.items())}>"
 
-    def _repr_html_(self) -> str:
-        items = "".join(f"<li>{escape(line)}</li>" for line in self.summary["conclusions"])
-        return f"<p><b>{escape(self.summary['headline'])}</b></p><ul>{items}</ul>"
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Overview(Outcomes[Result], Answer):
+    """What `run` returns for several traits, or for an outcome of three or more classes.
+
+    Printing it gives the answer in plain words.
+
+    Attributes
+    ----------
+    results : dict of Result
+        For each trait, or each class against the rest, the run in its own folder.
+    table : DataFrame
+        `outcomes.tsv`: a row for each of them.
+    loci : dict of DataFrame
+        For each view, `loci_<view>.tsv`: the loci of all of them, with `q_overall`.
+    classes : Classification or None
+        For classes, the held-out `confusion` matrix and `balanced_error`.
+    summary : dict
+        `summary.json`.
+    """
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        return summarise_outcomes(self)
+
+    def __repr__(self) -> str:
+        return f"<Overview of {len(self.results)} {'classes' if self.classes else 'traits'}>"

@@ -1,16 +1,17 @@
 """Saving a `Result` in `run.zarr`, and loading it. Loading only reads: it fits nothing, and applies no rule."""
 
 from operator import attrgetter
-from typing import Any
+from typing import Any, cast
 
 from coreg_dask.analysis.findings import with_selection
 from coreg_dask.design.cohort import Cohort
 from coreg_dask.errors import StoreError
 from coreg_dask.models.base import ModelDescription
 from coreg_dask.runs import format_1
-from coreg_dask.runs.result import Result
+from coreg_dask.runs.result import Overview, Result
 from coreg_dask.settings import Settings
 from coreg_dask.steps.ancestry import Ancestry
+from coreg_dask.steps.classes import Classification
 from coreg_dask.steps.correlations import Correlations
 from coreg_dask.steps.links import Links
 from coreg_dask.steps.loci import Association
@@ -54,8 +55,20 @@ def stored_outputs(store: RunStore) -> dict[str, list[str]]:
     return format_1.outputs(store) if store.manifest["version"] == 1 else store.manifest["outputs"]
 
 
-def load(store: RunStore) -> Result | None:
+def load(store: RunStore) -> Result | Overview | None:
     """Return what the run last finished, or None if it never has."""
+    if "outcomes" not in store.manifest:
+        return load_one(store)
+    if not (folders := store.manifest["outcomes"]):
+        return None
+    root = store.address.removesuffix("/run.zarr")
+    results = {name: load_one(RunStore(f"{root}/{folder}/run.zarr")) for name, folder in folders.items()}
+    if None in results.values():
+        return None
+    return Overview(results=cast(Any, results), folders=folders, classes=store.record("classes", Classification))
+
+
+def load_one(store: RunStore) -> Result | None:
     if store.manifest["version"] == 1:
         return format_1.load(store)
     model, cohort = store.record("model", ModelDescription), store.record("cohort", Cohort)
@@ -71,14 +84,17 @@ def load(store: RunStore) -> Result | None:
     return Result(study=manifest["study"], versions=manifest["versions"], left_out=store.table("left_out"), **found)
 
 
-def load_finished(store: RunStore) -> Result:
+def load_finished(store: RunStore) -> Result | Overview:
     if (result := load(store)) is None:
         raise StoreError(f"The run in {store.address} is not finished. The command that started it resumes it.")
     return result
 
 
-def write_records(store: RunStore, result: Result, earlier: Result | None) -> dict[str, Any]:
+def write_records(store: RunStore, result: Result | Overview, earlier: Result | None) -> dict[str, Any]:
     """Write the records that the store lacks, and return the entries of the manifest that would put them in force."""
+    if isinstance(result, Overview):
+        classes = {"classes": store.add_record("classes", result.classes, (), {})} if result.classes else {}
+        return {"outcomes": result.folders, "records": classes}
     stored, paths = store.manifest.get("records", {}), {}
     labels = {"view": list(result.metas)}
     for name in ("model", "cohort", "relatedness", *_RECORDS):

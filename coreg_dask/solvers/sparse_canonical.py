@@ -2,10 +2,12 @@
 
 A view is kept as its rows plus one more row per earlier component, that component's weights. The deflated K is then
 X' diag(signs) Y, with sign 1 for a subject and -u'Kv for a component, and a score has an entry for each such row.
+With more than two views, each pair has its own signs, and the sum of u'Kv over the pairs is maximised.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
@@ -28,19 +30,26 @@ class SparseCanonical:
 
     def fit(self, views: Sequence[Columns], rows: Rows, outcome: np.ndarray | None) -> Scanning[Solution]:
         sides = [_Side(m, view, rows, self.lam[m]) for m, view in enumerate(views)]
-        signs, worst, steps = np.ones(len(rows)), 0.0, 0
+        others = [[q for q in range(len(views)) if q != m] for m in range(len(views))]
+        signs, worst, steps = np.ones((len(views), len(views), len(rows))), 0.0, 0
         close = min(self.tol * 10, max(*self.lam, 1e-5))  # Thresholding wipes out any smaller error of the start.
         for _ in range(self.components):
-            start = yield from leading_pairs(lambda m, dual: sides[m].multiply(dual), signs, (np.inf, np.inf), 1, close)
+            common, ridges = signs[np.triu_indices(len(views), 1)].mean(axis=0), [np.inf] * len(views)
+            start = yield from leading_pairs(lambda m, dual: sides[m].multiply(dual), common, ridges, 1, close)
             scores, move = [score[0] for score in start.scores], np.inf
             for _ in range(self.max_iter):
                 steps, move = steps + 1, 0.0
                 for m, side in enumerate(sides):
-                    scores[m], moved = yield from side.update(signs * scores[1 - m])
+                    scores[m], moved = yield from side.update(
+                        np.sum([signs[m, q] * scores[q] for q in others[m]], axis=0)
+                    )
                     move = max(move, moved)
                 if move <= self.tol:
                     break
-            worst, signs = max(worst, move), np.append(signs, -scores[0] @ (signs * scores[1]))
+            shared = np.zeros((*signs.shape[:2], 1))
+            for m, q in combinations(range(len(views)), 2):
+                shared[m, q] = shared[q, m] = scores[m] @ (signs[m, q] * scores[q])
+            worst, signs = max(worst, move), np.concatenate([signs, -shared], axis=2)
             for side, score in zip(sides, scores, strict=True):
                 side.keep(score)
         return Solution.unsupervised(

@@ -1,5 +1,6 @@
 """Who can be used for which view, and how they are related. It turns the phenotypes into the cohorts of the steps."""
 
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -33,6 +34,13 @@ class Relatedness:
     """None if everyone is resampled alone."""
 
 
+class Estimates(dict[object, Structure]):
+    """Those of one study. Outcomes that are analysed side by side wait for the first to make them."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+
+
 @dataclass(frozen=True, eq=False)
 class Population:
     samples: pd.DataFrame
@@ -43,8 +51,7 @@ class Population:
     executor: Executor
     given_pairs: RelatedPairs | None = None
     """From the user's kinship file."""
-    known: dict[object, Structure] = field(default_factory=dict)
-    """Estimates from earlier calls on this study."""
+    known: Estimates = field(default_factory=Estimates)
 
     @cached_property
     def structure(self) -> Structure:
@@ -53,10 +60,11 @@ class Population:
             return Structure(view)
         has = self.present[view.removesuffix(UNCUT)].to_numpy()
         options = settings.genotype_pcs, settings.kinship is None
-        if (view, options) not in self.known:
-            execute = self.executor([view], np.flatnonzero(has))
-            self.known[view, options] = estimate_structure(execute, view, self.metas[view], has, *options)
-        return self.known[view, options]
+        with self.known.lock:
+            if (view, options) not in self.known:
+                execute = self.executor([view], np.flatnonzero(has))
+                self.known[view, options] = estimate_structure(execute, view, self.metas[view], has, *options)
+            return self.known[view, options]
 
     def pairs(self, keep: np.ndarray) -> RelatedPairs:
         return (self.given_pairs or self.structure.pairs or RelatedPairs.none()).among(keep, len(self.samples))

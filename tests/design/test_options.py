@@ -29,7 +29,7 @@ def stored(study, tmp_path_factory):
         ("--views a,c", "no view 'c'"),
         ("--views a,A", "named twice"),
         ("--views a --gamma 0.5", "one view"),
-        ("--views a --model scca", "exactly two views"),
+        ("--views a --model scca", "at least two views"),
         ("--model pls", "--model must be one of"),
         ("--model lasso --gamma 0.5", "the lasso is gamma 0"),
         ("--model scca --gamma 0.5", "no gamma"),

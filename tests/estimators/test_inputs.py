@@ -155,7 +155,7 @@ def test_rows_in_different_orders_are_refused(subjects):
         (lambda X, y, c: cd.MTCoReg(gamma=0.5).fit(X[0], y), "one view has no other"),
         (lambda X, y, c: cd.MTCoReg(gamma=2).fit(X, y), "`gamma` must be"),
         (lambda X, y, c: cd.CoReg(lam=(1, 2, 3)).fit(X, y), "one for each of the 2 views"),
-        (lambda X, y, c: cd.SparseCCA().fit([*X, X[0]]), "exactly two views"),
+        (lambda X, y, c: cd.SparseCCA().fit(X[:1]), "at least two views"),
         (lambda X, y, c: fit(X, y).predict(X[::-1]), r"widths \[12, 9\], and got \[9, 12\]"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.optimize import lsq_linear, minimize
+from scipy.sparse.linalg import eigsh
 from scipy.special import expit
 from sklearn.base import clone
 
@@ -46,8 +47,13 @@ def optimality(model, views, y, covariates=None):
     return worst
 
 
-def sparse_cca(first, second, lam, components):
-    cross, found = standardise(first).T @ standardise(second) / len(first), []
+def sparse_cca(views, lam, components):
+    """Builds the matrix of all the views' cross-covariances, with zeros where a view meets itself."""
+    joined, owner = (
+        np.hstack([standardise(view) for view in views]),
+        np.repeat(range(len(views)), [view.shape[1] for view in views]),
+    )
+    cross, found = joined.T @ joined / len(joined) * (owner[:, None] != owner), []
 
     def step(weights, penalty):
         weights = weights / np.linalg.norm(weights)
@@ -55,16 +61,17 @@ def sparse_cca(first, second, lam, components):
         return weights / np.linalg.norm(weights)
 
     for _ in range(components):
-        left, _, right = np.linalg.svd(cross, full_matrices=False)
-        u, v = left[:, 0], right[0]
+        weights = eigsh(cross, 1, which="LA", v0=np.ones(len(cross)))[1][:, 0]
         for _ in range(1000):
-            last, u = u, step(cross @ v, lam[0])
-            v = step(cross.T @ u, lam[1])
-            if np.abs(u - last).max() < 1e-10:
+            last = weights.copy()
+            for m, penalty in enumerate(lam):
+                weights[owner == m] = step(cross[owner == m] @ weights, penalty)
+            if np.abs(weights - last).max() < 1e-10:
                 break
-        cross = cross - (u @ cross @ v) * np.outer(u, v)
-        found.append((u, v))
-    return [np.column_stack(side) for side in zip(*found, strict=True)]
+        apart = weights[:, None] * (owner[:, None] == range(len(views)))
+        cross = cross - apart @ (apart.T @ cross @ apart) @ apart.T
+        found.append(weights)
+    return [np.transpose(found)[owner == m] for m in range(len(views))]
 
 
 def view_parts(fitted, views, covariates=None):

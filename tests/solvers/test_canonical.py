@@ -14,12 +14,19 @@ def assert_equal_up_to_sign(found, expected, atol):
 
 
 @pytest.mark.parametrize(
-    ("widths", "lam"), [((30, 20), (0.3, 0.25)), ((1500, 1100), (0.12, 0.1)), ((1500, 30), (0.02, 0))]
+    ("widths", "lam"),
+    [
+        ((30, 20), (0.3, 0.25)),
+        ((1500, 1100), (0.12, 0.1)),
+        ((1500, 30), (0.02, 0)),
+        ((1200, 30, 20), (0.1, 0.2, 0.2)),
+        ((20, 30, 20, 25), (0.2,) * 4),
+    ],
 )
 def test_sparse_cca_agrees_with_the_form_that_builds_k(widths, lam):
     views, _ = planted(0, subjects=80, widths=widths, strength=2)
     model = cd.SparseCCA(lam, components=2, tol=1e-7).fit(views)
-    expected = sparse_cca(*views, lam, 2)
+    expected = sparse_cca(views, lam, 2)
     assert model.converged_ and 0 < np.count_nonzero(expected[0][:, 0]) < widths[0]
     assert_equal_up_to_sign(model.theta_, expected, atol=1e-4)
 
