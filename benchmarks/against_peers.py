@@ -22,7 +22,6 @@ from benchmarks.harness import (
     span,
     timed,
 )
-from benchmarks.profiles import bare_products, on_the_spot
 
 # Each peer's tolerance is the loosest power of ten at which it reaches optimality 1e-4, or comes close.
 LOOP = {"work": "mtcoreg", "name": "scikit-learn", "lam": LAM, "copies": True}
@@ -67,7 +66,7 @@ def mtcoreg(lab):
         reached = {1e-6: [], 1e-4: []}
         rows = [_duels(lab, study, client, draws, other, reached) for study in studies]
         peak = int(subprocess.check_output([sys.executable, "-c", MEMORY, studies[0].address, str(LAM)])) / 1024
-    equal, default, others, bare, by_column, by_row = zip(*rows, strict=True)
+    equal, default, others, by_column, by_row = zip(*rows, strict=True)
     close, loose = (f"optimality {np.median(checks):.0e}" for checks in reached.values())
     yield "MT-CoReg bootstrap refit, against the scikit-learn loop at equal accuracy", over_three(equal, close), "400"
     yield "The same, against that loop at its default tolerance", over_three(default, loose), ""
@@ -92,8 +91,6 @@ def _duels(lab, study, client, draws, other, reached):
 
     pairs = [median_pair([(ours(), loop(tol, draw)) for draw in draws]) for tol in reached]
     pairs.append(median_pair([(ours(), other(study, draw[None])) for draw in draws]))
-    alone = on_the_spot(study, model, "stability")
-    pairs.append(in_turn(ours, lambda: bare_products(alone) / 100))
     for layout in (np.asfortranarray, np.ascontiguousarray):
         fit = partial(model.fit, [layout(view) for view in matrices(study)], y)
         pairs.append(in_turn(lambda fit=fit: timed(fit, 3)[0], lambda: other(study, whole)))

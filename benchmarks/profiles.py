@@ -3,7 +3,6 @@
 from contextlib import ExitStack
 from unittest.mock import patch
 
-import numba
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -12,32 +11,13 @@ from benchmarks.harness import COVARIATES, LAM, LASSO_LAM, PLAIN, matrices, one_
 from coreg_dask.analysis.options import prepare
 from coreg_dask.analysis.pipeline import begin
 from coreg_dask.resampling.jobs import Workspace, batches, join
-from coreg_dask.solvers import alternating, products, scan, turns
+from coreg_dask.solvers import alternating, scan, turns
 from coreg_dask.solvers.columns import Columns
 from coreg_dask.steps.stability import refit
 from coreg_dask.steps.tuning import Grid, tune
 
 COLUMNS = "Work", "ms for a fit", "Scans", "Candidates", "Descent", "Other"
 PARTS = (scan.Scanner, "answer"), (alternating, "gather"), (turns, "descend")
-_multiply = products._multiply
-
-
-@numba.njit
-def _bare(floats, panels):
-    step = len(panels.products)
-    for start in range(0, len(floats), step):
-        _multiply(floats[start : start + step], panels)
-
-
-def bare_products(call):
-    """The seconds for the products of a call's scans with nothing around them, on views that are float32 already."""
-    with threadpool_limits(1):
-        with patch.object(scan, "pass_over", wraps=scan.pass_over) as passes:
-            call()
-        made = [each.args[:3] for each in passes.call_args_list]
-        floats = {view: view.raw.astype(np.float32) for view in {view for view, *_ in made}}
-        work = [(floats[view], panels) for view, *both in made for panels in both if panels.used]
-        return timed(lambda: [_bare(*each) for each in work], 3)[0]
 
 
 def profile(call):

@@ -13,7 +13,7 @@ from coreg_dask.solvers.columns import Columns, Storage
 Arrays = dict[str, np.ndarray]
 """A job's results. Those of consecutive items are joined along the first axis."""
 
-FITS_IN_BATCH = 50
+FITS_IN_BATCH = 100
 """Enough to make the scans' products efficient, and few enough to keep several workers busy."""
 
 

@@ -18,11 +18,12 @@ from coreg_dask.solvers.turns import Logistic, Pool, State, Terms
 
 # These decide which steps a fit takes. They are constants, so that its result is the same in any batch on any machine.
 _ALL = 1024  # a view this narrow is never scanned: every feature is a candidate
-_SHARE = 0.005  # of a view's features are candidates for each residual, which costs about a quarter of a scan
+_SHARE = 0.003  # of a view's features are candidates for each residual, which costs about a quarter of a scan
 _FEWEST, _MOST = 300, 3000
+_FEWEST_TALL, _FEWEST_VALUES = 64, 150_000  # Long columns cost more than a further scan, so there may be fewer.
 _PER_SELECTED = 3  # candidates for each selected feature, if that is more
 _WIDEN = 1.3  # times as many at each further scan of a slow fit, since few others will share that scan
-_MOST_VALUES = 4_000_000  # in a view's candidates, unless its selected features need more
+_MOST_VALUES = 2_000_000  # in a view's candidates, unless its selected features need more
 _FLOOR = 0.5  # of lam: a shorter gradient makes no candidate
 _ROUGH = 0.005  # the optimality that is enough while another scan is due
 _START_RIDGE = 1.0
@@ -110,8 +111,9 @@ class _Fit:
     def _count(self, m: int) -> int:
         entry = self.lists[m]
         room, selected = _MOST_VALUES / len(self.rows), len(entry.selected)
+        fewest = min(max(_FEWEST_VALUES / len(self.rows), _FEWEST_TALL), _FEWEST)
         count = max(min(_SHARE * sum(self.parts) * self.views[m].width, _MOST), _PER_SELECTED * selected)
-        count = max(min(count * _WIDEN ** min(max(self.scans - 2, 0), 3), room), _FEWEST, 1.5 * selected)
+        count = max(min(count * _WIDEN ** min(max(self.scans - 2, 0), 3), room), fewest, 1.5 * selected)
         # If the last candidates gave it nothing to do, more features tie for a place than were taken: twins, as a rule.
         return int(max(count, 2 * len(entry.features) * self.idle))
 
@@ -121,7 +123,7 @@ class _Fit:
         before = self.sweeps
         self._descend(pool, max(tol, _ROUGH))
         if not (unsure := self._unsure()):
-            self._descend(pool, tol)
+            self._descend(pool, tol, self.optimality)
             if not (unsure := self._unsure()) and share_ties(pool, tol):
                 self._descend(pool, np.inf)  # a check alone
         record(pool, self.lists)
@@ -129,9 +131,9 @@ class _Fit:
         # A fit that has run out of sweeps gets one more scan, so that its optimality covers every feature.
         return [] if before >= self.solver.max_iter else unsure
 
-    def _descend(self, pool: Pool, tol: float) -> None:
+    def _descend(self, pool: Pool, tol: float, known: float = -1.0) -> None:
         left = self.solver.max_iter - self.sweeps
-        self.optimality, sweeps = turns.descend(pool, self.state, self.terms, self.logistic, float(tol), left)
+        self.optimality, sweeps = turns.descend(pool, self.state, self.terms, self.logistic, float(tol), left, known)
         self.sweeps += sweeps
 
     def _unsure(self) -> list[int]:

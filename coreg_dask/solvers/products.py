@@ -1,5 +1,10 @@
-"""The arithmetic of a scan: narrow a tile of columns to float32, multiply, and pick from it while it is in cache."""
+"""The arithmetic of a scan: narrow a tile of columns, multiply, and pick from it while it is in cache.
 
+The products are float32, or where that is enough and faster, 16-bit integers. Either way a scan only proposes: each
+square comes with an upper and a lower limit, and a feature is dropped only if its upper limit rules it out.
+"""
+
+import math
 from functools import cache
 from typing import NamedTuple
 
@@ -7,6 +12,7 @@ import numpy as np
 import scipy.linalg  # noqa: F401  (loads the BLAS that numba calls)
 from threadpoolctl import threadpool_info
 
+from coreg_dask.solvers import integers
 from coreg_dask.solvers.columns import Columns
 from coreg_dask.solvers.compiled import kernel
 from coreg_dask.solvers.gaps import Fill
@@ -16,6 +22,8 @@ from coreg_dask.solvers.memory import aligned
 # is left, the column is doubtful, and is left to float64. That keeps every other square well within ERROR of exact.
 _DOUBTFUL = 2e-3
 ERROR = 5e-3
+_MOST_DOUBT = 0.25  # So is a column whose variance integers may have missed by this share.
+_FEWEST_ROUNDED, _ROUNDED_TILE = 8, 48  # Fewer vectors than the first leave a scan waiting for memory in any case.
 
 # On AVX-512, OpenBLAS does not repack a product of up to a million multiplications. Tiles of twelve columns against
 # aligned panels stay under that limit, and run a third faster than one large product.
@@ -30,9 +38,12 @@ class Panels(NamedTuple):
     parts: np.ndarray  # (panels, tile, vectors in a panel)
     products: np.ndarray  # (tile, vectors and padding): the parts side by side
     used: int
+    rounded: np.ndarray  # in place of the first two: (spans, panels, pairs of subjects, vectors in a panel, 2)
+    units: np.ndarray  # (spans, panels, vectors in a panel)
+    slack: np.ndarray  # (vectors,): the most that rounding can do to a product with a column of length 1
 
     @classmethod
-    def of(cls, subjects: int, vectors: list[tuple[np.ndarray, np.ndarray]]) -> "Panels":
+    def of(cls, subjects: int, vectors: list[tuple[np.ndarray, np.ndarray]], rounded: bool) -> "Panels":
         """Each vector is the subjects that it covers and its values there."""
         total, widest = len(vectors), min(_widest_panel(subjects), 128)
         tile, count, lanes = (_SMALL_TILE, -(-total // widest), 16) if widest else (_LARGE_TILE, min(total, 1), 4)
@@ -41,9 +52,37 @@ class Panels(NamedTuple):
         flat = np.zeros((count * width, subjects), np.float32)
         for row, (index, values) in zip(flat, vectors, strict=False):
             row[index] = values
+        pairs, units, slack = integers.pack(flat[: total * rounded])
+        if rounded:
+            nothing, products = np.empty((0, 0, 0), np.float32), aligned((_ROUNDED_TILE, math.prod(units.shape[1:])))
+            return cls(nothing, nothing, products, total, pairs, units, slack)
         laid, parts = aligned((count, subjects, width)), aligned((count, tile, width))
         laid[:] = flat.reshape(count, width, subjects).transpose(0, 2, 1)
-        return cls(laid, parts, parts[0] if count == 1 else aligned((tile, count * width)), total)
+        products = parts[0] if count == 1 else aligned((tile, count * width))
+        return cls(laid, parts, products, total, pairs, units, np.zeros(total, np.float32))
+
+
+def pays_to_round(vectors: int) -> bool:
+    return integers.FASTER and vectors >= _FEWEST_ROUNDED
+
+
+class Variances(NamedTuple):
+    """What a view's first pass has measured of each column, on each set of rows. A set has a slot."""
+
+    precision: np.ndarray  # (features, slots): one over the variance; 0 where there is none, and -0.0 if doubtful
+    doubt: np.ndarray  # (features,): the most that rounding to integers can have done to a variance
+    marked: np.ndarray  # (features,): doubtful in some slot
+
+    @classmethod
+    def empty(cls, width: int, slots: int) -> "Variances":
+        return cls(np.empty((width, slots), np.float32), np.zeros(width, np.float32), np.zeros(width, bool))
+
+
+class Scaling(NamedTuple):
+    missing: float
+    centre: np.ndarray
+    shrink: np.ndarray
+    gaps: Fill
 
 
 class Tally(NamedTuple):
@@ -57,7 +96,8 @@ class Tally(NamedTuple):
     totals: np.ndarray
     found: np.ndarray
     features: np.ndarray  # (requests, room)
-    squares: np.ndarray  # (requests, room)
+    squares: np.ndarray  # (requests, room): their upper limits
+    lowest: np.ndarray  # and their lower ones
     backward: np.ndarray  # the requests that want X(X'v/variance)
     returned: np.ndarray  # (backward, subjects)
 
@@ -76,44 +116,45 @@ class Tally(NamedTuple):
     ) -> "Tally":
         size = len(slots)
         return cls(
-            pairs,
-            *(np.array(slots, np.uint64), np.array(wanted), np.array(floors, float), np.array(shares, float)),
-            *(
-                np.array(bases, float),
-                np.zeros(size, np.int64),
-                np.empty((size, 0), np.int64),
-                np.empty((size, 0), np.float32),
-            ),
-            *(np.array(backward, np.int64), np.zeros((len(backward), subjects))),
+            pairs=pairs,
+            slots=np.array(slots, np.uint64),
+            wanted=np.array(wanted),
+            floors=np.array(floors, float),
+            shares=np.array(shares, float),
+            totals=np.array(bases, float),
+            found=np.zeros(size, np.int64),
+            features=np.empty((size, 0), np.int64),
+            squares=np.empty((size, 0), np.float32),
+            lowest=np.empty((size, 0), np.float32),
+            backward=np.array(backward, np.int64),
+            returned=np.zeros((len(backward), subjects)),
         )
 
     def with_room(self, more: int) -> "Tally":
         used = int(self.found.max())
         if used + more <= self.features.shape[1]:
             return self
-        features, squares = (
-            np.empty((len(old), 2 * (used + more)), old.dtype) for old in (self.features, self.squares)
-        )
-        features[:, :used], squares[:, :used] = self.features[:, :used], self.squares[:, :used]
-        return self._replace(features=features, squares=squares)
+        wider = {}
+        for name in ("features", "squares", "lowest"):
+            wider[name] = np.empty((len(old := getattr(self, name)), 2 * (used + more)), old.dtype)
+            wider[name][:, :used] = old[:, :used]
+        return self._replace(**wider)  # type: ignore[arg-type]
 
 
-def pass_over(
-    view: Columns, vectors: Panels, weights: Panels, precision: np.ndarray, tally: Tally
-) -> tuple[Tally, np.ndarray]:
-    """Tally a view. `precision` is one over each column's variance, by slot.
+def pass_over(view: Columns, vectors: Panels, weights: Panels, variances: Variances, tally: Tally) -> Tally:
+    """Tally a view.
 
     `vectors` holds every request's first vector, and then the second ones. Where `weights` holds each slot's weights,
     `vectors` goes on with every slot's first basis vector of the covariates, then every slot's second, and so on, and
-    `precision` is filled in on the way. Also returned are the columns that it marks, by -0.0, as doubtful.
+    `variances` is filled in on the way.
     """
-    tile, squared = (aligned((len(vectors.products), view.subjects)) for _ in range(2))
-    marked = np.zeros(view.width, bool)
+    span = 2 * vectors.rounded.shape[2] if vectors.units.size else view.subjects
+    tiles = aligned((2, len(vectors.products), span)), aligned((len(vectors.products), span), np.int16)
     for here, raw in view.blocks():
-        tally = tally.with_room(len(raw))
-        scaling = view.missing, view.centre[here], view.shrink[here], view.fill.of(here)
-        _block(raw, *scaling, here.start, tile, squared, vectors, weights, precision[here], marked[here], tally)
-    return tally, np.flatnonzero(marked)
+        tally, own = tally.with_room(len(raw)), Variances(*(each[here] for each in variances))
+        scaling = Scaling(view.missing, view.centre[here], view.shrink[here], view.fill.of(here))
+        _block(raw, scaling, here.start, *tiles, vectors, weights, own, tally)
+    return tally
 
 
 @cache
@@ -126,49 +167,38 @@ def _widest_panel(subjects: int) -> int:
 @kernel
 def _block(
     raw: np.ndarray,
-    missing: float,
-    centre: np.ndarray,
-    shrink: np.ndarray,
-    gaps: Fill,
+    scaling: Scaling,
     first: int,
-    tile: np.ndarray,
-    squared: np.ndarray,
+    tiles: np.ndarray,
+    rounded: np.ndarray,
     vectors: Panels,
     weights: Panels,
-    precision: np.ndarray,
-    marked: np.ndarray,
+    variances: Variances,
     tally: Tally,
 ) -> None:
-    requests, products = len(tally.slots), vectors.products
-    least = (tally.floors * (1 - ERROR)).astype(np.float32)
-    squares, hits = np.empty((len(tile), requests), np.float32), np.empty(len(tile) * requests + 1, np.uint32)
-    summed = tally.shares.max() > 0
-    for start in range(0, len(raw), len(tile)):
-        size = min(len(tile), len(raw) - start)
-        for j in range(size):
-            middle, factor = centre[start + j], shrink[start + j]
-            for i in range(raw.shape[1]):
-                value = raw[start + j, i]
-                scaled = np.float32((value - middle) * factor)
-                tile[j, i] = scaled if (value == value) & (value != missing) else np.float32(0)
-            slot = gaps.slot[start + j]
-            if slot >= 0:
-                for i in range(raw.shape[1]):
-                    if raw[start + j, i] != raw[start + j, i] or raw[start + j, i] == missing:
-                        filling = 0.0
-                        for k in range(gaps.terms.shape[1]):
-                            filling += gaps.slopes[slot, k] * gaps.terms[i, k]
-                        tile[j, i] = filling * factor
-        _multiply(tile[:size], vectors)
-        here = precision[start : start + size]
+    requests, products, step, span = len(tally.slots), vectors.products, tiles.shape[1], tiles.shape[2]
+    least, slack = (tally.floors * (1 - ERROR)).astype(np.float32), vectors.slack[:requests].copy()
+    for request in range(tally.pairs):
+        slack[request] = np.hypot(slack[request], vectors.slack[requests + request])
+    squares, hits = np.empty((step, requests), np.float32), np.zeros((step, -(-requests // 8) * 8), np.uint8)
+    tile, squared, lengths, summed = tiles[0], tiles[1], np.empty((2, step), np.float32), tally.shares.max() > 0
+    for start in range(0, len(raw), step):
+        size = min(step, len(raw) - start)
+        lengths[:] = 0
+        for subject in range(0, raw.shape[1], span):
+            _narrow(raw, start, subject, scaling, tile[:size], squared[: size * (weights.used > 0)])
+            for k, (values, panels) in enumerate(((tile, vectors), (squared, weights))):
+                if panels.units.size:
+                    count = min(span, raw.shape[1] - subject)
+                    _multiply_rounded(values[:size], count, rounded, lengths[k], panels, subject // span)
+                elif panels.used:
+                    _multiply(values[:size], panels)
+        here, doubt = variances.precision[start : start + size], variances.doubt[start : start + size]
+        np.sqrt(lengths, lengths)
         if weights.used:
-            whole, wholes = tile.ravel(), squared.ravel()
-            for i in range(len(whole)):
-                wholes[i] = whole[i] * whole[i]
-            _multiply(squared[:size], weights)
-            _measure(products, requests + tally.pairs, vectors.used, weights.products, here, marked[start:])
-        count = _square(products, tally.pairs, here, tally.slots, least, squares, hits)
-        _keep(squares, hits[:count], first + start, tally.found, tally.features, tally.squares)
+            _measure(vectors, requests + tally.pairs, weights, lengths, here, doubt, variances.marked[start:])
+        _square(products, tally.pairs, here, tally.slots, slack, lengths[0], doubt, least, squares, hits)
+        _keep(squares, hits, here, slack, lengths[0], doubt, first + start, tally)
         if summed:
             for j in range(size):
                 for request in range(requests):
@@ -182,8 +212,61 @@ def _block(
 
 
 @kernel
+def _narrow(raw: np.ndarray, start: int, subject: int, scaling: Scaling, tile: np.ndarray, squared: np.ndarray) -> None:
+    """Standardise, over all subjects, the part of `raw` that begins at this feature and this subject."""
+    missing, centre, shrink, gaps = scaling
+    count, first = np.uint64(min(tile.shape[1], raw.shape[1] - subject)), np.uint64(subject)
+    for j in range(len(tile)):
+        feature = np.uint64(start + j)
+        middle, factor, slot = centre[feature], shrink[feature], gaps.slot[feature]
+        for i in range(count):
+            value = raw[feature, first + i]
+            scaled = np.float32((value - middle) * factor)
+            tile[j, i] = scaled if (value == value) & (value != missing) else np.float32(0)
+        if slot >= 0:
+            for i in range(count):
+                if raw[feature, first + i] != raw[feature, first + i] or raw[feature, first + i] == missing:
+                    filling = 0.0
+                    for k in range(gaps.terms.shape[1]):
+                        filling += gaps.slopes[slot, k] * gaps.terms[first + i, k]
+                    tile[j, i] = filling * factor
+        for i in range(count, np.uint64(tile.shape[1])):
+            tile[j, i] = 0
+        if len(squared):
+            for i in range(tile.shape[1]):
+                squared[j, i] = tile[j, i] * tile[j, i]
+
+
+@kernel
+def _multiply_rounded(
+    tile: np.ndarray, subjects: int, rounded: np.ndarray, squares: np.ndarray, panels: Panels, span: int
+) -> None:
+    """Add one span's part to the products, and to each column's sum of `squares`."""
+    vectors, units, out, sizes = (
+        panels.rounded[span],
+        panels.units[span],
+        panels.products,
+        np.zeros(len(rounded), np.float32),
+    )
+    if span == 0:
+        out.ravel()[:] = 0
+    for j in range(len(tile)):
+        total = np.float32(0)
+        for i in range(tile.shape[1]):
+            total += tile[j, i] * tile[j, i]
+        squares[j], sizes[j] = squares[j] + total, np.sqrt(total) / np.float32(integers.LENGTH)
+    for j in range(len(tile)):
+        factor = np.float32(1) / sizes[j] if sizes[j] > 0 else np.float32(0)
+        for i in range(tile.shape[1]):
+            rounded[j, i] = np.int32(np.rint(tile[j, i] * factor))
+    for panel in range(len(vectors)):
+        for j in range(0, len(tile), integers.COLUMNS):
+            integers.step(rounded, sizes, j, vectors, units, panel, (subjects + 1) // 2, out)  # type: ignore[call-arg]
+
+
+@kernel
 def _multiply(tile: np.ndarray, panels: Panels) -> None:
-    vectors, parts, products, _ = panels
+    vectors, parts, products = panels[:3]
     for panel in range(len(vectors)):
         np.dot(tile, vectors[panel], parts[panel, : len(tile)])
         if len(vectors) > 1:
@@ -195,26 +278,46 @@ def _multiply(tile: np.ndarray, panels: Panels) -> None:
 
 @kernel
 def _measure(
-    products: np.ndarray, start: int, stop: int, whole: np.ndarray, precision: np.ndarray, marked: np.ndarray
+    vectors: Panels,
+    start: int,
+    weights: Panels,
+    lengths: np.ndarray,
+    precision: np.ndarray,
+    doubt: np.ndarray,
+    marked: np.ndarray,
 ) -> None:
-    """A variance is the weighted sum of squares, less the squared products with the basis, from `start` to `stop`."""
-    slots, bits = np.uint64(precision.shape[1]), precision.view(np.uint32)
+    """A variance is the weighted sum of squares, less the squared products with the basis, which begins at `start`."""
+    slots, bits, products, whole = (
+        np.uint64(precision.shape[1]),
+        precision.view(np.uint32),
+        vectors.products,
+        weights.products,
+    )
+    of_whole, of_basis = weights.slack.max(), np.float32(0)
+    for offset in range(start, vectors.used, precision.shape[1]):
+        of_basis += vectors.slack[offset : offset + precision.shape[1]].max() ** 2
     for j in range(len(precision)):
         for slot in range(slots):
-            precision[j, slot] = whole[j, slot]
-        for offset in range(start, stop, precision.shape[1]):
+            precision[j, slot] = 0
+        for offset in range(start, vectors.used, precision.shape[1]):
             for slot in range(slots):
-                explained = products[j, np.uint64(offset) + slot]
-                precision[j, slot] -= explained * explained
-        doubtful = False
+                along = products[j, np.uint64(offset) + slot]
+                precision[j, slot] += along * along
+        most = np.uint32(0)
         for slot in range(slots):
-            sure = precision[j, slot] > np.float32(_DOUBTFUL) * whole[j, slot]
-            precision[j, slot] = np.float32(1) / precision[j, slot] if sure else np.float32(0)
-            doubtful |= (not sure) & (whole[j, slot] > 0)
+            most = max(most, bits[j, slot])  # Numbers that are not negative are ordered as their bits are.
+        off, doubtful = np.sqrt(of_basis) * lengths[0, j], False
+        doubt[j] = of_whole * lengths[1, j] + off * (2 * np.sqrt(np.uint32(most).view(np.float32)) + off)
+        least = doubt[j] / np.float32(_MOST_DOUBT)
+        for slot in range(slots):
+            variance = whole[j, slot] - precision[j, slot]
+            sure = (variance > np.float32(_DOUBTFUL) * whole[j, slot]) & (variance > least)
+            precision[j, slot] = np.float32(1) / variance if sure else np.float32(0)
+            doubtful |= (not sure) & (whole[j, slot] + least > 0)
         if doubtful:
             marked[j] = True
             for slot in range(slots):
-                if precision[j, slot] == 0 and whole[j, slot] > 0:
+                if precision[j, slot] == 0 and whole[j, slot] + least > 0:
                     bits[j, slot] = 1 << 31
 
 
@@ -224,50 +327,78 @@ def _square(
     pairs: int,
     precision: np.ndarray,
     slots: np.ndarray,
+    slack: np.ndarray,
+    lengths: np.ndarray,
+    doubt: np.ndarray,
     least: np.ndarray,
     squares: np.ndarray,
     hits: np.ndarray,
-) -> int:
-    """Fill in a tile's squares, and list those above `least` by their flat place, with no branch to mispredict."""
-    requests, count = np.uint64(len(slots)), np.uint64(0)
+) -> None:
+    """Fill in a tile's squares, and flag those whose upper limit may be above `least`."""
+    requests, own, widening = np.uint64(len(slots)), np.empty(len(slots), np.float32), slack * slack * np.float32(51)
     for j in range(np.uint64(len(precision))):
         for request in range(requests):
-            square = products[j, request] * products[j, request]
-            if request < np.uint64(pairs):
-                square += products[j, requests + request] * products[j, requests + request]
-            square = squares[j, request] = square * precision[j, slots[request]]
-            hits[count] = j * requests + request
-            count += np.uint64(square > least[request])
-    return int(count)
+            own[request] = precision[j, slots[request]]
+        length, unsure = lengths[j] * lengths[j], doubt[j] / np.float32(1 - _MOST_DOUBT)
+        for request in range(np.uint64(pairs)):
+            squares[j, request] = products[j, requests + request] * products[j, requests + request]
+        for request in range(requests):
+            size = products[j, request] * products[j, request] + (
+                squares[j, request] if request < np.uint64(pairs) else np.float32(0)
+            )
+            squares[j, request] = size * own[request]
+            upper = np.float32(1.02) * size + widening[request] * length  # (a + b)^2 <= 1.02 a^2 + 51 b^2
+            hits[j, request] = upper * own[request] * (np.float32(1) + unsure * own[request]) > least[request]
 
 
 @kernel
 def _keep(
-    tile: np.ndarray, hits: np.ndarray, first: int, found: np.ndarray, features: np.ndarray, squares: np.ndarray
+    tile: np.ndarray,
+    hits: np.ndarray,
+    precision: np.ndarray,
+    slack: np.ndarray,
+    lengths: np.ndarray,
+    doubt: np.ndarray,
+    first: int,
+    tally: Tally,
 ) -> None:
-    requests = np.uint32(tile.shape[1])
-    for hit in hits:
-        j, request = hit // requests, hit % requests
-        place = np.uint64(found[request])
-        features[request, place], squares[request, place] = first + np.int64(j), tile[j, request]
-        found[request] += 1
+    """Add the flagged squares to the tally, each as its two limits. Flags are few, so eight are tested at a time."""
+    found, features, squares, lowest, slots = tally.found, tally.features, tally.squares, tally.lowest, tally.slots
+    eights = hits.view(np.uint64)
+    for j in range(len(precision)):
+        for eight in range(eights.shape[1]):
+            for request in range(8 * eight, 8 * eight + 8 * (eights[j, eight] != 0)):
+                if hits[j, request]:
+                    place, own = np.uint64(found[request]), precision[j, slots[request]]
+                    root, off, share = (
+                        np.sqrt(tile[j, request]),
+                        slack[request] * lengths[j] * np.sqrt(own),
+                        doubt[j] * own,
+                    )
+                    features[request, place], found[request] = first + j, found[request] + 1
+                    squares[request, place] = (root + off) ** 2 / (1 - share)
+                    lowest[request, place] = max(root - off, 0) ** 2 / (1 + share)
 
 
 @kernel
 def _prune(tally: Tally, request: int) -> None:
-    """Raise a request's floor, by bisection, to a level that the wanted number of squares still reach."""
-    squares, features = tally.squares[request, : tally.found[request]], tally.features[request]
+    """Raise a request's floor, by bisection, to a level that the wanted number of squares surely reach."""
+    lowest, squares, features = (
+        tally.lowest[request, : tally.found[request]],
+        tally.squares[request],
+        tally.features[request],
+    )
     low, high = np.float32(0), np.float32(0)
-    for j in range(len(squares)):
-        high = max(high, squares[j])
+    for j in range(len(lowest)):
+        high = max(high, lowest[j])
     for _ in range(10):
         middle, reach = np.float32(0.5) * (low + high), 0
-        for j in range(len(squares)):
-            reach += squares[j] >= middle
+        for j in range(len(lowest)):
+            reach += lowest[j] >= middle
         low, high = (middle, high) if reach >= tally.wanted[request] else (low, middle)
     tally.floors[request], kept = max(tally.floors[request], low), 0
-    for j in range(len(squares)):
-        squares[kept], features[kept] = squares[j], features[j]
+    for j in range(len(lowest)):
+        squares[kept], lowest[kept], features[kept] = squares[j], lowest[j], features[j]
         kept += squares[j] > tally.floors[request] * (1 - ERROR)
     tally.found[request] = kept
 

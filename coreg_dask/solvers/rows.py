@@ -116,34 +116,49 @@ def _standardise(
 ) -> None:
     whole = np.empty(raw.shape[1])
     for j in range(len(places)):
-        column, z, fill = raw[places[j]], out[j], mean[j]
-        for i in range(len(column)):
-            whole[i] = column[i] if (column[i] == column[i]) & (column[i] != missing) else fill
+        place, fill = np.uint64(places[j]), mean[j]
+        for i in range(len(whole)):
+            value = raw[place, i]
+            whole[i] = value if (value == value) & (value != missing) else fill
         if gaps.slot[j] >= 0:
-            for i in range(len(column)):
-                if column[i] != column[i] or column[i] == missing:
+            for i in range(len(whole)):
+                if raw[place, i] != raw[place, i] or raw[place, i] == missing:
                     for k in range(gaps.terms.shape[1]):
                         whole[i] += gaps.slopes[gaps.slot[j], k] * gaps.terms[i, k]
         first = whole[index[0]]  # a column that is constant on these rows becomes exactly 0
+        for i in range(len(index)):
+            out[j, i] = whole[np.uint64(index[i])]
+        before = level = 0.0
+        for i in range(len(index)):
+            value = out[j, i] = (out[j, i] - first) * root[i]
+            before += value * value
+            level += value * root[i]
+        after = before - level * level
+        if len(basis) > 1 or after < 1e-3 * before:
+            after, level = _project(out[j], basis), 0.0
+        scale = factor[j] = 1 / np.sqrt(after) if after > _NOTHING_LEFT**2 * before else 0.0
+        for i in range(len(index)):
+            out[j, i] = (out[j, i] - level * root[i]) * scale
+
+
+@kernel
+def _project(z: np.ndarray, basis: np.ndarray) -> float:
+    """Take the basis out of `z`, and return its sum of squares. Four vectors at a time spare most loads and stores."""
+    fours = len(basis) - len(basis) % 4
+    for k in range(0, fours, 4):
+        a = b = c = d = 0.0
         for i in range(len(z)):
-            z[i] = whole[np.uint64(index[i])]
-        before = 0.0
+            a, b = a + z[i] * basis[k, i], b + z[i] * basis[k + 1, i]
+            c, d = c + z[i] * basis[k + 2, i], d + z[i] * basis[k + 3, i]
         for i in range(len(z)):
-            z[i] = (z[i] - first) * root[i]
-            before += z[i] * z[i]
-        factor[j] = 0.0
-        if before == 0:
-            continue
-        for k in range(len(basis)):
-            along = 0.0
-            for i in range(len(z)):
-                along += z[i] * basis[k, i]
-            for i in range(len(z)):
-                z[i] -= along * basis[k, i]
-        after = 0.0
+            z[i] -= a * basis[k, i] + b * basis[k + 1, i] + c * basis[k + 2, i] + d * basis[k + 3, i]
+    for k in range(fours, len(basis)):
+        a = 0.0
         for i in range(len(z)):
-            after += z[i] * z[i]
-        scale = 1 / np.sqrt(after) if after > _NOTHING_LEFT**2 * before else 0.0
+            a += z[i] * basis[k, i]
         for i in range(len(z)):
-            z[i] *= scale
-        factor[j] = scale
+            z[i] -= a * basis[k, i]
+    total = 0.0
+    for i in range(len(z)):
+        total += z[i] * z[i]
+    return total

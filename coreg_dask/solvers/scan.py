@@ -1,4 +1,4 @@
-"""One pass over a view for many fits: their vectors meet each block of columns in one float32 matrix product."""
+"""One pass over a view for many fits: their vectors meet each block of columns in one matrix product."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coreg_dask.solvers.columns import Columns
-from coreg_dask.solvers.products import ERROR, Panels, Tally, pass_over
+from coreg_dask.solvers.products import ERROR, Panels, Tally, Variances, pass_over, pays_to_round
 from coreg_dask.solvers.rows import Rows
 
 
@@ -32,8 +32,9 @@ class Scan:
 
 class Answer(NamedTuple):
     features: np.ndarray
-    """Those wanted, and any that float32 cannot tell from them. The fit decides in float64."""
+    """Those wanted, and any that the scan cannot tell from them. The fit decides in float64."""
     squares: np.ndarray
+    """Their upper limits, to within `ERROR`."""
     total: float
     """The request's base plus the squares of all features, if it asked for a share."""
     back: np.ndarray | None
@@ -46,7 +47,7 @@ class Scanner:
     def __init__(self, view: Columns, owners: Sequence[Rows]) -> None:
         self.view = view
         self.slot = {rows: slot for slot, rows in enumerate(dict.fromkeys(owners))}
-        self.precision = np.empty((view.width, len(self.slot)), np.float32)
+        self.variances = Variances.empty(view.width, len(self.slot))
         self.doubtful: dict[Rows, np.ndarray] = {}
 
     def answer(self, requests: Sequence[Scan]) -> list[Answer]:
@@ -58,8 +59,16 @@ class Scanner:
 
     def _pass(self, requests: list[Scan]) -> list[Answer]:
         fresh = [] if self.doubtful else list(self.slot)
-        vectors = self._panels([(r.rows, r.vectors) for r in requests], list(zip(fresh, _bases(fresh), strict=True)))
-        weights = self._panels([(rows, rows.root[None]) for rows in fresh])
+        groups = [(r.rows, r.vectors) for r in requests], list(zip(fresh, _bases(fresh), strict=True))
+        summed = any(r.share or r.back for r in requests)  # A sum is used as it is, so it needs float32.
+        if summed and self.variances.doubt.any():
+            self.variances, self.doubtful = Variances.empty(self.view.width, len(self.slot)), {}
+            return self._pass(requests)
+        rounded = not summed and pays_to_round(sum(len(each) for group in groups for _, each in group))
+        vectors, weights = (
+            self._panels(rounded, *groups),
+            self._panels(rounded, [(rows, rows.root[None]) for rows in fresh]),
+        )
         tally = Tally.start(
             pairs=sum(len(r.vectors) == 2 for r in requests),
             slots=[self.slot[r.rows] for r in requests],
@@ -70,13 +79,14 @@ class Scanner:
             backward=[i for i, r in enumerate(requests) if r.back],
             subjects=self.view.subjects,
         )
-        tally, marked = pass_over(self.view, vectors, weights, self.precision, tally)
+        tally = pass_over(self.view, vectors, weights, self.variances, tally)
+        precision, marked = self.variances.precision, np.flatnonzero(self.variances.marked)
         for slot, rows in enumerate(fresh):
-            self.doubtful[rows] = self._varying(rows, marked[self.precision[marked, slot].view(np.int32) < 0])
+            self.doubtful[rows] = self._varying(rows, marked[precision[marked, slot].view(np.int32) < 0])
         returned = dict(zip(tally.backward.tolist(), tally.returned, strict=True))
         return [self._finish(request, tally, i, returned.get(i)) for i, request in enumerate(requests)]
 
-    def _panels(self, *groups: list[tuple[Rows, np.ndarray]]) -> Panels:
+    def _panels(self, rounded: bool, *groups: list[tuple[Rows, np.ndarray]]) -> Panels:
         """Lay out each group's first vectors, then its second ones, and so on."""
         laid = [
             (rows.index, vectors[k] * rows.root)
@@ -85,10 +95,10 @@ class Scanner:
             for rows, vectors in group
             if k < len(vectors)
         ]
-        return Panels.of(self.view.subjects, laid)
+        return Panels.of(self.view.subjects, laid, rounded)
 
     def _varying(self, rows: Rows, features: np.ndarray) -> np.ndarray:
-        """Most columns that float32 cannot measure are rare alleles that these rows lack."""
+        """Most columns that a scan cannot measure are rare alleles that these rows lack."""
         varies = np.empty(len(features), bool)
         for here, _, factor in rows.chunks(self.view, features):
             varies[here] = factor > 0
@@ -105,11 +115,11 @@ class Scanner:
             if back is not None:
                 back += products[0] @ columns
         features = np.concatenate([tally.features[i, : tally.found[i]], doubtful])
-        squares = np.concatenate([tally.squares[i, : tally.found[i]], exact])
+        squares, lowest = (np.concatenate([each[i, : tally.found[i]], exact]) for each in (tally.squares, tally.lowest))
         total = tally.totals[i] + exact.sum()
         least = max(request.floor, request.share * total)
         if len(squares) > request.count:
-            least = max(least, np.partition(squares, -request.count)[-request.count])
+            least = max(least, np.partition(lowest, -request.count)[-request.count])
         kept = squares > least * (1 - ERROR)
         return Answer(features[kept], squares[kept], total, back)
 

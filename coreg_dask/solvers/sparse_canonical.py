@@ -5,7 +5,7 @@ X' diag(signs) Y, with sign 1 for a subject and -u'Kv for a component, and a sco
 With more than two views, each pair has its own signs, and the sum of u'Kv over the pairs is maximised.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -19,6 +19,11 @@ from coreg_dask.solvers.rows import Rows
 from coreg_dask.solvers.scan import Scan
 
 Sparse = tuple[np.ndarray, np.ndarray]  # sorted features, and weights with the features on the last axis
+
+_NEAR = 0.85  # of the threshold makes a feature a candidate
+_PLAIN_STEPS, _LAST_SHORTCUT = 2, 40  # Between these steps, each scan is followed by steps on the candidates alone.
+_CLOSER, _MOST_STEPS = 0.01, 30  # Those go on until they move this share of the scan's step.
+_MOST_VALUES = 4_000_000  # in a view's candidates
 
 
 @dataclass(frozen=True)
@@ -37,15 +42,21 @@ class SparseCanonical:
             common, ridges = signs[np.triu_indices(len(views), 1)].mean(axis=0), [np.inf] * len(views)
             start = yield from leading_pairs(lambda m, dual: sides[m].multiply(dual), common, ridges, 1, close)
             scores, move = [score[0] for score in start.scores], np.inf
-            for _ in range(self.max_iter):
+
+            def dual(m: int, scores: list[np.ndarray] = scores, signs: np.ndarray = signs) -> np.ndarray:
+                return np.sum([signs[m, q] * scores[q] for q in others[m]], axis=0)
+
+            for step in range(self.max_iter):
                 steps, move = steps + 1, 0.0
                 for m, side in enumerate(sides):
-                    scores[m], moved = yield from side.update(
-                        np.sum([signs[m, q] * scores[q] for q in others[m]], axis=0)
-                    )
+                    scores[m], moved = yield from side.update(dual(m))
                     move = max(move, moved)
                 if move <= self.tol:
                     break
+                if _PLAIN_STEPS <= step < min(_LAST_SHORTCUT, self.max_iter - 1) and all(
+                    side.is_sparse for side in sides
+                ):
+                    _settle(sides, scores, dual, max(self.tol / 4, _CLOSER * move))
             shared = np.zeros((*signs.shape[:2], 1))
             for m, q in combinations(range(len(views)), 2):
                 shared[m, q] = shared[q, m] = scores[m] @ (signs[m, q] * scores[q])
@@ -57,6 +68,18 @@ class SparseCanonical:
         )
 
 
+def _settle(sides: list["_Side"], scores: list[np.ndarray], dual: Callable[[int], np.ndarray], tol: float) -> None:
+    """Step on the candidates alone, which brings the next scan closer. Only a scan can end a fit."""
+    columns = [side.rows.standardise(side.view, side.candidates)[0] for side in sides]
+    for _ in range(_MOST_STEPS):
+        move = 0.0
+        for m, side in enumerate(sides):
+            scores[m], moved = side.update_candidates(dual(m), columns[m])
+            move = max(move, moved)
+        if move <= tol:
+            return
+
+
 class _Side:
     """One view's earlier components and present weights."""
 
@@ -65,6 +88,13 @@ class _Side:
         self.earlier: Sparse = np.empty(0, np.int64), np.empty((0, 0))
         self.earlier_scores = np.empty((0, len(rows)))
         self.present: Sparse = np.empty(0, np.int64), np.empty(0)
+        self.candidates = np.empty(0, np.int64)
+        self.rest = 0.0
+        """The other features' sum of squared gradients at the last scan, over the squared length of its vector."""
+
+    @property
+    def is_sparse(self) -> bool:
+        return 0 < len(self.candidates) * len(self.rows) <= _MOST_VALUES
 
     def multiply(self, dual: np.ndarray) -> Scanning[np.ndarray]:
         """The score of the weights that this dual vector stands for."""
@@ -79,15 +109,28 @@ class _Side:
         own, extra = dual[: len(self.rows)], dual[len(self.rows) :]
         deflation = extra @ self.earlier[1]
         base = deflation @ deflation + 2 * extra @ (self.earlier_scores @ own)
-        share = max(self.threshold**2, 1e-30)  # above 0, so that the scan adds up the total
+        share = max((_NEAR * self.threshold) ** 2, 1e-30)  # above 0, so that the scan adds up the total
         answer = yield Scan(self.number, self.rows, own[None], self.view.width, share=share, base=base)
         features = union(answer.features, self.earlier[0])
-        weights, score = _spread((self.earlier[0], deflation), features), np.zeros(len(self.rows))
+        gradient, score = _spread((self.earlier[0], deflation), features), np.zeros(len(self.rows))
         cut = self.threshold * np.sqrt(answer.total) if answer.total > 1e-12 else np.inf
         for here, columns, _ in self.rows.chunks(self.view, features):
-            gradient = weights[here] + columns @ own
-            weights[here] = np.sign(gradient) * np.maximum(np.abs(gradient) - cut, 0)
-            score += weights[here] @ columns
+            gradient[here] += columns @ own
+            score += _soften(gradient[here], cut) @ columns
+        near = (np.abs(gradient) >= _NEAR * cut) | np.isin(features, self.earlier[0])
+        self.candidates, self.rest = (
+            features[near],
+            max(answer.total - gradient[near] @ gradient[near], 0) / (own @ own or 1),
+        )
+        return self._take(features, _soften(gradient, cut), score)
+
+    def update_candidates(self, dual: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, float]:
+        own, extra = dual[: len(self.rows)], dual[len(self.rows) :]
+        gradient = _spread((self.earlier[0], extra @ self.earlier[1]), self.candidates) + columns @ own
+        weights = _soften(gradient, self.threshold * np.sqrt(gradient @ gradient + self.rest * (own @ own)))
+        return self._take(self.candidates, weights, weights @ columns)
+
+    def _take(self, features: np.ndarray, weights: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, float]:
         length = np.linalg.norm(weights) or 1.0
         score = np.concatenate([score, _spread(self.earlier, features) @ weights]) / length
         before, self.present = self.present, (features[weights != 0], weights[weights != 0] / length)
@@ -100,6 +143,10 @@ class _Side:
         self.earlier = features, np.vstack([_spread(self.earlier, features), _spread(self.present, features)])
         self.earlier_scores = np.vstack([self.earlier_scores, score[: len(self.rows)]])
         self.present = np.empty(0, np.int64), np.empty(0)
+
+
+def _soften(gradient: np.ndarray, cut: float) -> np.ndarray:
+    return np.sign(gradient) * np.maximum(np.abs(gradient) - cut, 0)
 
 
 def _spread(sparse: Sparse, features: np.ndarray) -> np.ndarray:

@@ -22,6 +22,7 @@ _LAG = 0.3  # momentum after k sweeps is k/(k + this). Nesterov's slower rise ta
 _INNER = 0.2  # turns on a working set cut the optimality to this share before all candidates are checked again
 _FLARE, _DAMPING = 4.0, 0.9  # when a sweep's squared move grows by the first, momentum's ceiling falls by the second
 _ROWS_PER_PASS, _MOST_PASSES = 4, 32  # with many rows, a pass over the Gram matrix is cheap beside a turn's products
+_PANEL = 64  # A Gram matrix is made so many columns at a time, which spares nearly half of it.
 _LANES = 32  # float32 rows are padded to a multiple of this, so that their loops have no scalar tail
 
 
@@ -90,17 +91,26 @@ class Pool(NamedTuple):
 
 @kernel
 def descend(
-    pool: Pool, state: State, terms: Terms, logistic: Logistic | None, tol: float, limit: int
+    pool: Pool, state: State, terms: Terms, logistic: Logistic | None, tol: float, limit: int, known: float
 ) -> tuple[float, int]:
-    """Take turns until the candidates' optimality is `tol`, or for `limit` sweeps. Return it, and the sweeps."""
-    sweeps = 0
+    """Take turns until the candidates' optimality is `tol`, or for `limit` sweeps. Return it, and the sweeps.
+
+    The optimality is `known` if the pool has not changed since it was last checked, and is otherwise given as -1.
+    """
+    sweeps, alone = 0, logistic is None and terms.theta_curvature == 0
     while True:
-        optimality = _check(pool, state, terms, logistic)
+        optimality = known if known >= 0 and not sweeps else _check(pool, state, terms, logistic)
         if optimality <= tol or sweeps >= limit:
             return optimality, sweeps
         for m in range(len(pool.sizes)):
             _admit(pool, m, -_NEAR * min(optimality, 0.3))
-        sweeps += _take_turns(pool, state, terms, logistic, max(0.8 * tol, _INNER * optimality), limit - sweeps)
+        goal, taken = max(0.8 * tol, _INNER * optimality), 1
+        if alone:
+            for m in range(len(pool.sizes)):
+                taken = max(taken, _lasso(pool, m, state.lam[m], goal, limit - sweeps))
+        else:
+            taken = _take_turns(pool, state, terms, logistic, goal, limit - sweeps)
+        sweeps += taken
 
 
 @kernel
@@ -151,14 +161,17 @@ def _admit(pool: Pool, m: int, least: float) -> None:
         for i in range(len(column)):
             copy[i] = column[i]
         copy[len(column) :] = 0
-    products = np.dot(narrow[:stop], narrow[start:stop].T)
+    for low in range(start, stop, _PANEL):
+        high = min(low + _PANEL, stop)
+        products = np.dot(narrow[:high], narrow[low:high].T)
+        for i in range(high):
+            for j in range(high - low):
+                gram[i, m, low + j] = products[i, j]
+        for j in range(high - low):
+            for i in range(low):
+                gram[low + j, m, i] = products[i, j]
     for i in range(stop):
-        for j in range(stop - start):
-            gram[i, m, start + j] = products[i, j]
         gram[i, m, stop : _padded(stop)] = 0
-    for j in range(stop - start):
-        for i in range(start):
-            gram[start + j, m, i] = products[i, j]
     pool.working[m] = stop
 
 
@@ -226,6 +239,37 @@ def _take_turns(pool: Pool, state: State, terms: Terms, logistic: Logistic | Non
     for m, size in enumerate(working):
         for j, place in enumerate(pool.members[m, :size]):
             pool.coef[m, 0, place], pool.coef[m, 1, place] = coefs[m, 0, j], coefs[m, 1, j]
+    return sweep
+
+
+@kernel
+def _lasso(pool: Pool, m: int, lam: float, tol: float, limit: int) -> int:
+    """Sweep one view's working set as `_take_turns` would. With no other view to answer, its Gram matrix is enough."""
+    size, gram, places = pool.working[m], pool.gram, pool.members[m, : pool.working[m]]
+    coef, gradient, shift = pool.coef[m, 0][places], pool.gradient[m, 0][places], np.empty(_padded(size), np.float32)
+    last, last_gradient, run = coef.copy(), gradient.copy(), 0
+    for sweep in range(1, limit + 1):
+        worst, agreement, before, shift[:] = 0.0, 0.0, coef.copy(), 0
+        for j in range(size):
+            worst = max(worst, abs(gradient[j]) - lam if coef[j] == 0 else abs(gradient[j] - np.copysign(lam, coef[j])))
+        for place in range(2 * size):
+            at = np.uint64(min(place, 2 * size - 1 - place))
+            aim = gradient[at] - shift[at] + coef[at]
+            value = aim - np.copysign(lam, aim) if abs(aim) > lam else 0.0
+            if value != coef[at]:
+                change, coef[at] = np.float32(value - coef[at]), value
+                for k in range(len(shift)):
+                    shift[k] += change * gram[at, m, k]
+        if worst <= tol * lam or sweep == limit:
+            break
+        for j in range(size):
+            agreement += (coef[j] - before[j]) * (coef[j] - last[j])
+            gradient[j] -= shift[j]
+        run = run + 1 if agreement > 0 else 0
+        _extrapolate(coef, last, run / (run + _LAG))
+        _extrapolate(gradient, last_gradient, run / (run + _LAG))
+    for j, place in enumerate(places):
+        pool.coef[m, 0, place] = coef[j]
     return sweep
 
 

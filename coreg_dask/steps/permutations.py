@@ -41,6 +41,8 @@ class Permutations:
         # Permuted residuals are not 0 or 1, so neither the loss nor the folds may treat the observed ones as such.
         design = replace(design, binary=False, outcome=design.outcome if predicts else None)
         grid, rows = _under_squared_loss(self.grid, design), []
+        if predicts and grid.lams is None:
+            grid = _CoarseGrid(grid.model, grid.gammas[::2][:2] if len(grid.gammas) > 2 else grid.gammas, None)
         for number in items:
             rng = design.random("permutation", number) if number else None
             if predicts:
@@ -50,6 +52,16 @@ class Permutations:
             statistic = trials[best(trials)].scores["rss" if predicts else "correlation"]
             rows.append((statistic, len(trials) * self.folds, sum(trial.unconverged for trial in trials)))
         return dict(zip(("statistic", "fits", "unconverged"), np.array(rows).T, strict=True))
+
+
+class _CoarseGrid(Grid):
+    """Every second lam of the default grid. The lowest RSS hardly suffers, and it is all that a test looks at."""
+
+    def rounds(self, execute: Execute, design: Design) -> list[list[Point]]:
+        return [
+            [point for gamma in self.gammas for point in [each for each in points if each.gamma == gamma][::-2][::-1]]
+            for points in super().rounds(execute, design)
+        ]
 
 
 @dataclass(frozen=True)

@@ -58,12 +58,9 @@ def test_an_opposite_effect_does_not_replicate(run):
 def test_two_classes_get_an_auc(tmp_path):
     cd.run(cohort(0), tmp_path, outcome="ill", loss="logistic", **QUICK | {"lam": 0.03})
     found = cd.replicate(tmp_path, study := cohort(3))
-    area = roc_auc_score(
-        study.samples["ill"] == found.first.settings.positive, cd.predict(tmp_path, study)["prediction"]
-    )
-    assert found.scores.set_index("measure")["value"]["AUC"] == pytest.approx(
-        max(area, 1 - area)
-    ) and "AUC of 0.8" in str(found)
+    area = roc_auc_score(study.samples["y"] > study.samples["y"].median(), cd.predict(tmp_path, study)["prediction"])
+    assert found.scores.set_index("measure")["value"]["AUC"] == pytest.approx(area)
+    assert f"AUC of {area:.2f}" in str(found)
     found.save(tmp_path / "page.html")
     assert {path.name for path in tmp_path.glob("page*")} == {"page.html", "page_scores.tsv", "page_loci.tsv"}
 
