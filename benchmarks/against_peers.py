@@ -11,6 +11,7 @@ import coreg_dask as cd
 from benchmarks.harness import (
     LAM,
     LASSO_LAM,
+    PLAIN,
     SEEDS,
     cluster,
     in_turn,
@@ -32,6 +33,7 @@ OTHER_LOOPS = {
     "skglm": {"tol": 1e-5, "loose": 1e3, "dtype": "float64"},
 }
 LASSOS = {"adelie": {"tol": 1e-10}, "celer": {"tol": 1e-5}, "skglm": {"tol": 1e-5}, "scikit-learn": {"tol": 1e-4}}
+SQUARE_LAM = 0.018
 MEMORY = """
 import sys, coreg_dask as cd
 cd.stability(cd.MTCoReg(0.5, float(sys.argv[2])), cd.open_study(sys.argv[1]), outcome="y", progress=False)
@@ -63,17 +65,16 @@ def mtcoreg(lab):
     with one_core(), threadpool_limits(1), cluster() as client:
         draws = refits(model, studies[0], client)[1].weights[:3]
         name, other = fastest(lab, studies[0], draws[:1], OTHER_LOOPS, work="mtcoreg", lam=LAM)
-        reached = {1e-6: [], 1e-4: []}
+        reached, linked = [], lab.study("kg_eur")
+        drawn = refits(model, linked, client)[1].weights[:3]
+        real = median_pair([(per_refit(model, linked, client)(), other(linked, draw[None])) for draw in drawn])
         rows = [_duels(lab, study, client, draws, other, reached) for study in studies]
         peak = int(subprocess.check_output([sys.executable, "-c", MEMORY, studies[0].address, str(LAM)])) / 1024
-    equal, default, others, by_column, by_row = zip(*rows, strict=True)
-    close, loose = (f"optimality {np.median(checks):.0e}" for checks in reached.values())
-    yield "MT-CoReg bootstrap refit, against the scikit-learn loop at equal accuracy", over_three(equal, close), "400"
-    yield "The same, against that loop at its default tolerance", over_three(default, loose), ""
-    yield "The same, against the fastest other loop", over_three(others, f"{name} with row weights"), ""
-    ours, products = median_pair(bare)
-    measured = f"**{ours / products:.2f} times** ({span(ours)} over {span(products)})"
-    yield "The same, over its own bare products", measured, "1.5 at most"
+    equal, others, by_column, by_row = zip(*rows, strict=True)
+    close = f"optimality {np.median(reached):.0e}"
+    yield "MT-CoReg bootstrap refit, against the best loop", over_three(others, f"{name} with row weights"), "400"
+    yield "The same, with real LD", beside(real, name), "400"
+    yield "The same, against the plain scikit-learn loop at equal accuracy", over_three(equal, close), ""
     yield "The same, peak memory with client, scheduler and worker", f"**{peak:.0f} MiB**", "1.5 GiB at most"
     yield "One MT-CoReg fit through the estimator", over_three(by_column, name), "15"
     yield "The same from row-major arrays, which it has to copy", over_three(by_row, name), ""
@@ -84,12 +85,12 @@ def _duels(lab, study, client, draws, other, reached):
     model, y = cd.MTCoReg(0.5, LAM), study.samples["y"].to_numpy()
     ours, whole = per_refit(model, study, client), np.ones((1, len(y)), int)
 
-    def loop(tol, draw):
-        found = lab.peer(study, draw[None], **LOOP, tol=tol)
-        reached[tol] += found["checks"]
+    def loop(draw):
+        found = lab.peer(study, draw[None], **LOOP, tol=1e-6)
+        reached.extend(found["checks"])
         return found["seconds"]
 
-    pairs = [median_pair([(ours(), loop(tol, draw)) for draw in draws]) for tol in reached]
+    pairs = [median_pair([(ours(), loop(draw)) for draw in draws])]
     pairs.append(median_pair([(ours(), other(study, draw[None])) for draw in draws]))
     for layout in (np.asfortranarray, np.ascontiguousarray):
         fit = partial(model.fit, [layout(view) for view in matrices(study)], y)
@@ -97,8 +98,8 @@ def _duels(lab, study, client, draws, other, reached):
     return pairs
 
 
-def _against_lassos(lab, model, client, **arguments):
-    study = lab.study()
+def _against_lassos(lab, model, client, shape="paper", **arguments):
+    study = lab.study(shape)
     name, peer = fastest(lab, study, refits(model, study, client)[1].weights[:4], LASSOS, **arguments)
     return beside(in_turn(per_refit(model, study, client), peer), name)
 
@@ -106,12 +107,18 @@ def _against_lassos(lab, model, client, **arguments):
 def lasso(lab):
     study, model = lab.study(), cd.MTCoReg(0, LASSO_LAM)
     with one_core(), cluster() as client:
-        yield "Lasso bootstrap refit", _against_lassos(lab, model, client, work="lasso", lam=LASSO_LAM), "30"
-        tune = partial(cd.cross_validate, cd.MTCoReg(0), study, outcome="y", client=client, progress=False)
+        yield "Lasso bootstrap refit", _against_lassos(lab, model, client, work="lasso", lam=LASSO_LAM), "60"
+        tune = partial(cd.cross_validate, cd.MTCoReg(0), study, outcome="y", client=client, progress=False, **PLAIN)
         lams, whole = tune().table["lam"].tolist()[:10], np.ones((1, len(study.samples)), int)
         name, peer = fastest(lab, study, whole, LASSOS, work="lasso_tuning", lam=lams)
         pair = in_turn(lambda: timed(lambda: tune(lam=lams), 3)[0], peer)
-        yield "Lasso tuning, 10 folds by 10 lam", beside(pair, name), "10"
+        yield "Lasso tuning, 10 folds by 10 lam", beside(pair, name), "20"
+        model = cd.MTCoReg(0, SQUARE_LAM)
+        selected = sum(
+            map(refits(model, lab.study("square"), client, resamples=4)[1].mean_selected, ("voxels", "snps"))
+        )
+        work = f"Lasso refit at 10,000 x 10,000, with {selected:.0f} features selected"
+        yield work, _against_lassos(lab, model, client, "square", work="lasso", lam=SQUARE_LAM), "20"
 
 
 def coreg(lab):
@@ -136,5 +143,5 @@ def sparse_cca(lab):
     yield (
         "Sparse CCA bootstrap refit",
         beside((ours, peer["seconds"]), f"cca-zoo; it selects {counts[0]:,.0f} features, we {counts[1]:,.0f}"),
-        "20",
+        "100",
     )

@@ -21,7 +21,7 @@ import coreg_dask as cd
 from benchmarks.harness import markdown, one_thread_client
 
 MAX_FALSE, LEVEL, PERMUTATIONS = 1, 0.05, 19
-CONFOUNDED = {"confounding": 1.0, "family_size": 2}
+CONFOUNDED = {"confounding": 1.5, "family_size": 2}
 NULL = {"subjects": 100, "voxels": 600, "snps": 600, "signal": 0.0, "shared": False, **CONFOUNDED}
 DESIGN = {"outcome": "score", "covariates": ["age", "site", "ancestry"], "groups": "family", "progress": False}
 PARCELLATIONS = 2, 4, 8, 16, 64

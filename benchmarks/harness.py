@@ -29,6 +29,7 @@ SHAPES = {
     "tiny": (40, 120, 40),
     "paper": (362, 85_796, 98_804),
     "tall": (20_000, 10_000, 10_000),
+    "square": (10_000, 5_000, 5_000),
     "10 x subjects": (3_620, 85_796, 98_804),
     "10 x features": (362, 857_960, 988_040),
 }
@@ -41,6 +42,8 @@ class Lab:
     folder: Path
     older: str | None
     """The Python of an environment for adelie and celer, which need numpy 1 and scikit-learn 1.5."""
+    release: str | None = None
+    """The Python of an environment with the first release."""
 
     def study(self, shape="paper", seed=SEEDS[0]):
         """`y` carries the planted signal with age and site taken out, and `noise` is `y` shuffled."""
@@ -131,6 +134,12 @@ def cluster(workers=1, memory_limit="auto"):
     ):
         client.wait_for_workers(workers)
         yield client
+
+
+def peak_memory(client):
+    """Of the cluster's one worker, in MB."""
+    status = Path(f"/proc/{next(iter(client.run(os.getpid).values()))}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
 def refits(model, study, client, *, resamples=100, **options):

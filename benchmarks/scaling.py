@@ -18,6 +18,7 @@ from benchmarks.harness import (
     in_turn,
     matrices,
     one_core,
+    peak_memory,
     per_refit,
     refits,
     span,
@@ -46,7 +47,7 @@ def settings(lab):
         high = per_refit(cd.MTCoReg(0.9, LAM * np.hypot(0.1, 0.9) / np.hypot(0.5, 0.5)), study, client)
         yield "A refit at gamma 0.9, over gamma 0.5", over(*in_turn(high, plain)), "3 at most"
         adjusted = per_refit(cd.MTCoReg(0.5, LAM), study, client, covariates=COVARIATES)
-        yield "A refit with 20 covariates, over none", over(*in_turn(adjusted, plain)), "3 at most"
+        yield "A refit with 20 covariates, over none", over(*in_turn(adjusted, plain)), "2 at most"
         noise, signal = (lambda name=name: timed(lambda: tune(study, client, name))[0] for name in ("noise", "y"))
         yield "Tuning on a noise outcome, over one with signal", over(*in_turn(noise, signal)), "3 at most"
 
@@ -88,7 +89,7 @@ def sizes(lab):
                 per_refit(cd.MTCoReg(0.5, lam), study, client),
                 per_refit(cd.MTCoReg(0.5, LAM), paper, client),
             )
-            yield f"A refit with ten times the {shape}", over(*in_turn(larger, plain)), "12 at most"
+            yield f"A refit with ten times the {shape}", over(*in_turn(larger, plain)), "11 at most"
 
 
 def memory(lab):
@@ -105,8 +106,7 @@ def memory(lab):
             options = {"outcome": "y", "client": client, "progress": False}
             runs.append(timed(lambda options=options: cd.stability(cd.MTCoReg(0.5, LAM / 10**0.5), study, **options)))
             survived = client.run(os.getpid) == process
-            status = Path(f"/proc/{next(iter(client.run(os.getpid).values()))}/status").read_text()
-    peak = int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+            peak = peak_memory(client)
     (roomy, first), (tight, second) = runs
     same = all(first.frequency[view].equals(second.frequency[view]) for view in study.meta)
     work = f"100 refits, reading included, on {size / 1e9:.1f} GB with a worker limit of {MEMORY_LIMIT / 1e6:.0f} MB"

@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import against_peers, ingest, profiles, scaling, steps
+from benchmarks import against_peers, against_release, ingest, loci, profiles, scaling, steps
 from benchmarks.harness import Lab
 
 SECTIONS = {
@@ -12,6 +12,8 @@ SECTIONS = {
         each.__name__: each
         for each in (against_peers.mtcoreg, against_peers.lasso, against_peers.coreg, against_peers.sparse_cca)
     },
+    "release": against_release.measure,
+    **{each.__name__: each for each in (loci.voxels, loci.mice, loci.traits, loci.biobank)},
     "ingest": lambda lab: ingest.measure(),
     **{
         each.__name__: each
@@ -27,12 +29,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; all by default")
     parser.add_argument("--older", metavar="PYTHON", help="the Python of an environment with adelie and celer")
+    parser.add_argument("--release", metavar="PYTHON", help="the Python of an environment with release 0.1.0")
     parser.add_argument("--studies", metavar="DIR", type=Path, help="keep the simulated studies here (8 GB)")
     arguments, heading = parser.parse_args(), None
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"there is no section {min(unknown)}")
     with tempfile.TemporaryDirectory() as scratch:
-        lab = Lab((arguments.studies or Path(scratch)).resolve(), arguments.older)
+        lab = Lab((arguments.studies or Path(scratch)).resolve(), arguments.older, arguments.release)
         for section in arguments.sections or SECTIONS:
             if heading != (columns := COLUMNS.get(section, ("Work", "Measured", "Target"))):
                 print(f"\n| {' | '.join(heading := columns)} |\n|{'---|' * len(columns)}")

@@ -44,11 +44,13 @@ def _study(lab, study, large):
         yield "One fit of ridge CCA (estimator)", timed(lambda: cd.RidgeCCA(100.0).fit(views))[0]
         test = partial(cd.permutation_test, cd.MTCoReg(0.5, lam), study, outcome="y", permutations=19, **options)
         yield "19 permutations at one point", timed(test)[0]
+        yield "Loci, with 999 null draws", timed(lambda: cd.associate(study, outcome="y", **options))[0]
         yield "LD blocks", timed(lambda: cd.ld_blocks(study, "snps", client=client))[0]
-        if large:
-            return
         remote = partial(command, "run", study.address, "--outcome", "y", "--scheduler", client.scheduler.address)
         yield "A whole run: command line, remote cluster", timed(lambda: remote("-o", fresh()))[0]
+        yield "`coreg-dask report`", timed(lambda: command("report", lab.folder / "results"))[0]
+    if large:
+        return
     yield (
         "A whole run: Python call, embedded cluster",
         timed(lambda: cd.run(study, fresh(), outcome="y", progress=False))[0],
@@ -57,4 +59,3 @@ def _study(lab, study, large):
         "A whole run: command line, embedded cluster",
         timed(lambda: command("run", study.address, "--outcome", "y", "-o", fresh()))[0],
     )
-    yield "`coreg-dask report`", timed(lambda: command("report", lab.folder / "results"))[0]
