@@ -3,10 +3,12 @@
 import logging
 import os
 import signal
+import sys
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from importlib.machinery import ModuleSpec
 from multiprocessing import resource_tracker
 from typing import Any
 
@@ -19,7 +21,7 @@ from coreg_dask.errors import RunError
 _LOOPBACK = "127.0.0.1"
 _SETTINGS: dict[str, Any] = {
     "distributed.scheduler.worker-ttl": None,  # A laptop may sleep.
-    "distributed.worker.memory.pause": False,  # With nothing to spill, a paused worker never goes on.
+    "distributed.worker.memory.pause": False,  # There is nothing to spill, so a pause would only hold up the work.
     "distributed.worker.profile.enabled": False,
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
@@ -31,7 +33,7 @@ def embedded_cluster(workers: int | None, memory_limit: str | int | None) -> Ite
     """With neither argument, the workers are threads of this process."""
     options: dict[str, Any]
     if (workers, memory_limit) == (None, None):
-        # Threads start at once, share one copy of the views, and need no `__main__` guard.
+        # Threads start at once, and share one copy of the views.
         options = {"processes": False, "n_workers": 1, "threads_per_worker": CPU_COUNT, "memory_limit": 0}
         options["protocol"] = "inproc://"
     else:
@@ -44,6 +46,8 @@ def embedded_cluster(workers: int | None, memory_limit: str | int | None) -> Ite
         stack.callback(logger.setLevel, logger.level)
         logger.setLevel(logging.CRITICAL)
         stack.callback(_restore_environment, dict(os.environ))
+        if "preload" in options:
+            stack.enter_context(_script_left_out())
         with ThreadPoolExecutor(1) as pool:
             starting = pool.submit(_start, options)
             try:
@@ -75,10 +79,21 @@ def _start(options: dict[str, Any]) -> LocalCluster:
                 **options,
             )
         except RuntimeError as error:
-            raise RunError(
-                f"The workers did not start ({error}). A script that asks for worker processes has to do so "
-                'under `if __name__ == "__main__":`.'
-            ) from error
+            raise RunError(f"The workers did not start ({error.__cause__ or error}).") from error
+
+
+@contextmanager
+def _script_left_out() -> Iterator[None]:
+    """Keep new processes from running the user's script again, so that it needs no `__main__` guard.
+
+    multiprocessing passes over a main module of this name. Workers get the script's own classes with each job.
+    """
+    script = sys.modules["__main__"]
+    before, script.__spec__ = getattr(script, "__spec__", None), ModuleSpec("__main__", None)
+    try:
+        yield
+    finally:
+        script.__spec__ = before
 
 
 def _restore_environment(before: dict[str, str]) -> None:
