@@ -1,11 +1,17 @@
-"""Progress bars, for terminals and notebooks alike."""
+"""Progress bars and notices, for terminals and notebooks alike."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from html import escape
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+
+def notice(text: str) -> None:
+    """Say what is being waited for. It is said even where no progress is shown, so that no wait is silent."""
+    print(text, file=sys.stderr, flush=True)
 
 
 @contextmanager

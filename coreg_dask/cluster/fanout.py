@@ -1,122 +1,145 @@
-"""Sends a job's batches to the workers, and hands back their results as they come."""
+"""Cuts a job into batches to suit the cluster, sends them to the workers, and hands back their results as they come."""
 
-import asyncio
 import queue
 import uuid
-from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import CancelledError
+from collections.abc import Generator, Iterable
+from concurrent.futures import CancelledError, wait
 from contextlib import suppress
-from typing import Any
 
-from distributed import Client, Future, KilledWorker
+import cloudpickle
+from distributed import Future, KilledWorker
 
 import coreg_dask
 from coreg_dask.cluster import view_cache
+from coreg_dask.cluster.monitor import POLL_SECONDS, RESUME, Monitor
+from coreg_dask.cluster.sending import offering
 from coreg_dask.cluster.task_data import TaskData
 from coreg_dask.cluster.tasks import work
 from coreg_dask.errors import Cancelled, CoregError, Interrupted, RunError
 from coreg_dask.resampling.design import Design
-from coreg_dask.resampling.jobs import Arrays, Job
+from coreg_dask.resampling.jobs import Arrays, Job, batches
 
-_MOST_TASKS, _MOST_BYTES = 1024, 256e6  # in flight; each task carries the design, and the scheduler holds them all
-_POLL_SECONDS = 0.25
-_RESUME = "Finished batches of a run are kept, and the same command resumes it."
-
-_Outcome = tuple[Future, Arrays | str | Exception]
-
-
-async def _fetch(future: Future, finished: queue.SimpleQueue[_Outcome]) -> None:
-    """A result that is lost with its worker may be long in coming again, so the caller's thread never waits on one."""
-    try:
-        finished.put((future, await future))
-    except Exception as error:
-        finished.put((future, error))
+_IN_FLIGHT = 256  # tasks, or two for each thread if that is more; the scheduler holds them all
+_MOST_BYTES = 1e6  # A larger job is sent to each worker once, and not with each task.
+_RELEASE_SECONDS = 2
 
 
 class Fanout:
-    def __init__(self, client: Client, data: TaskData, watch: Callable[[], None] = lambda: None) -> None:
-        """`watch` is called while waiting, and may raise to stop the work."""
-        self.client, self.data, self.watch = client, data, watch
-        self._sent: dict[str, Future] = {}
+    """One job on its way through a cluster."""
 
-    def has_workers(self) -> bool:
-        self._require_connection()
-        return bool(self.client.nthreads())
+    def __init__(
+        self, monitor: Monitor, data: TaskData, name: str, job: Job, design: Design, finished: Iterable[range]
+    ) -> None:
+        self.monitor, self.name, self.job = monitor, name, job
+        self._group, pickled = f"coreg-{name}-{uuid.uuid4().hex}", cloudpickle.dumps((data, job, design))
+        self._inline = pickled if len(pickled) <= _MOST_BYTES else None
+        self._offers: dict[str, object] = {} if self._inline else {"job": pickled}
+        if not data.stored:
+            self._offers["views"] = data.sources()
+        self._finished, self._threads = list(finished), 0
+        self._waiting: list[range] = []
+        self._running: dict[range, list[Future]] = {}
+        self._answers: queue.SimpleQueue[tuple[range, Future, Arrays | Exception]] = queue.SimpleQueue()
 
-    def results(
-        self, name: str, job: Job, design: Design, batches: Sequence[range]
-    ) -> Generator[tuple[range, Arrays], None, None]:
-        """Closing the generator withdraws the tasks that are left."""
-        group, waiting = f"coreg-{name}-{uuid.uuid4().hex}", list(reversed(batches))
-        in_flight = min(_MOST_TASKS, _MOST_BYTES / (design.covariates.nbytes + 3 * design.families.nbytes))
-        running: dict[Future, tuple[range, str | None]] = {}
-        finished: queue.SimpleQueue[_Outcome] = queue.SimpleQueue()
-        loop: Any = self.client.loop
-
-        def submit(items: range, worker: str | None = None) -> None:
-            placing = {"sent": self._send(worker), "workers": [worker], "allow_other_workers": True} if worker else {}
-            arguments = coreg_dask.__version__, self.data, job, design, items
-            self._require_connection()
-            priority = -(items.start // job.batch)  # so that a short job does not wait for the end of a long one
-            future = self.client.submit(work, *arguments, key=(group, uuid.uuid4().hex), priority=priority, **placing)
-            running[future] = items, worker
-            asyncio.run_coroutine_threadsafe(_fetch(future, finished), loop.asyncio_loop)
-
-        try:
-            while waiting or running:
-                while waiting and len(running) < in_flight:
-                    submit(waiting.pop())
-                future, answer = self._next(finished)
-                items, worker = running.pop(future)
-                future.release()
-                if isinstance(answer, Exception):
-                    # A worker that leaves abandons its task, and takes with it a study that it was sent.
-                    if not isinstance(answer, Cancelled) and not (worker and isinstance(answer, CancelledError)):
-                        raise self._explain(answer, name, items) from answer
-                    self._sent.pop(worker or "", None)
-                    submit(items)
-                elif isinstance(answer, str):
-                    submit(items, answer)
-                else:
-                    yield items, answer
-        finally:
-            self._sent.clear()
-            for future in running:
-                future.release()
-
-    def release(self) -> None:
-        """Free the workers' memory now. It would be freed in any case once the views had lain idle."""
-        if self.client.status == "running":
-            with suppress(OSError, RuntimeError, CancelledError):
-                self.client.run(view_cache.release, self.data.keys, on_error="ignore")
-
-    def _next(self, finished: queue.SimpleQueue[_Outcome]) -> _Outcome:
-        while True:
-            self.watch()
-            self._require_connection()
-            with suppress(queue.Empty):
-                return finished.get(timeout=_POLL_SECONDS)
-
-    def _send(self, worker: str) -> Future | None:
-        if worker not in self._sent:
+    def results(self) -> Generator[tuple[range, Arrays], None, None]:
+        """Yield the batches that are not finished. Closing the generator withdraws the tasks that are left."""
+        self._follow_cluster()
+        with offering(self.monitor, self._group, self._offers) as check_sending:
             try:
-                (self._sent[worker],) = self.client.scatter(
-                    [self.data.sources()], workers=[worker], hash=False, timeout=2
-                )
-            except (OSError, KeyError):  # That worker has gone, and whichever takes the task will ask for itself.
-                return None
-        return self._sent[worker]
+                while self._waiting or self._running:
+                    self.monitor.check()
+                    check_sending()
+                    if self.monitor.is_due:
+                        self._follow_cluster()
+                    while self._waiting and len(self._running) < max(_IN_FLIGHT, 2 * self._threads):
+                        self._submit(self._waiting.pop())
+                    if result := self._next():
+                        yield result
+            finally:
+                for items in list(self._running):
+                    self._withdraw(items)
 
-    def _require_connection(self) -> None:
-        if self.client.status != "running":
-            raise Interrupted(f"The connection to the scheduler was lost. {_RESUME}")
+    def _follow_cluster(self) -> None:
+        self.monitor.look()
+        if (threads := max(1, sum(worker.threads for worker in self.monitor.able))) > self._threads:
+            self._cut(threads)
+        if 0 < len(self.monitor.able) < len(self.monitor.workers):
+            self._repeat_stranded()
 
-    def _explain(self, error: Exception, name: str, items: range) -> CoregError:
+    def _cut(self, threads: int) -> None:
+        """A batch of twice the new width is cut again even if it has begun, since on average it is only half done."""
+        width = max(map(len, batches(self.job, self._finished, threads)), default=0)
+        for items in [items for items in self._running if len(items) >= 2 * width]:
+            self._withdraw(items)
+        self._threads, self._waiting = threads, batches(self.job, [*self._finished, *self._running], threads)[::-1]
+
+    def _repeat_stranded(self) -> None:
+        """Give other workers a copy of each batch that lies with a silent or paused one. The first answer counts.
+
+        The first task stays, for its worker may only be deep in a call that holds Python's lock.
+        """
+        assigned = self.monitor.ask_scheduler(self.monitor.client.processing)
+        unable = [worker for worker in self.monitor.workers if not worker.able]
+        stranded = {key for worker in unable for key in assigned.get(worker.address, ())}
+        silence = any(worker.silent for worker in unable)  # Then a result that is ready may never be fetched.
+        for items, futures in self._running.items():
+            if all(future.key in stranded or (silence and future.done()) for future in futures):
+                self._submit(items, last=True)
+
+    def _submit(self, items: range, *, last: bool = False) -> None:
+        self.monitor.check()
+        future = self.monitor.client.submit(
+            work,
+            *(coreg_dask.__version__, self._group, self._inline, items),
+            key=(self._group, uuid.uuid4().hex),
+            # Early batches go first, so that a short job does not wait for the end of a long one.
+            priority=-(self.job.items if last else items.start / self.job.batch),
+            **self.monitor.placement(),
+        )
+        self._running.setdefault(items, []).append(future)
+        self.monitor.start(self._fetch, items, future)
+
+    async def _fetch(self, items: range, future: Future) -> None:
+        """A result that is lost with its worker may be long in coming again, so the caller never waits on one."""
+        try:
+            self._answers.put((items, future, await future))
+        except Exception as error:
+            self._answers.put((items, future, error))
+
+    def _next(self) -> tuple[range, Arrays] | None:
+        try:
+            items, future, answer = self._answers.get(timeout=POLL_SECONDS)
+        except queue.Empty:
+            return None
+        if future not in self._running.get(items, ()):
+            return None
+        self._withdraw(items)
+        if isinstance(answer, Cancelled):  # A worker that leaves abandons its task.
+            self._waiting.append(items)
+            return None
+        if isinstance(answer, Exception):
+            raise self._explain(answer, items) from answer
+        self._finished.append(items)
+        return items, answer
+
+    def _withdraw(self, items: range) -> None:
+        for future in self._running.pop(items):
+            future.release()
+
+    def _explain(self, error: Exception, items: range) -> CoregError:
         if isinstance(error, CoregError):
             return type(error)(*error.args)
-        if isinstance(error, CancelledError) or self.client.status != "running":
-            return Interrupted(f"The scheduler was lost, or dropped the tasks. {_RESUME}")
+        if isinstance(error, CancelledError) or self.monitor.client.status != "running":
+            return Interrupted(f"The scheduler was lost, or dropped the tasks. {RESUME}")
         cause = f"{type(error).__name__}: {error}"
         if isinstance(error, KilledWorker):
             cause = "every worker that tried them died, most likely for lack of memory"
-        return RunError(f"Items {items.start} to {items.stop - 1} of the {name} failed ({cause}). {_RESUME}")
+        return RunError(f"Items {items.start} to {items.stop - 1} of the {self.name} failed ({cause}). {RESUME}")
+
+
+def release_views(monitor: Monitor, keys: Iterable[str]) -> None:
+    """Free the workers' memory now. It would be freed in any case once the views had lain idle."""
+    if monitor.client.status == "running":
+        options = {"workers": monitor.responsive(), "on_error": "ignore"}
+        with suppress(RuntimeError):  # The client's event loop has just closed.
+            wait([monitor.start(monitor.client.run, view_cache.release, list(keys), **options)], _RELEASE_SECONDS)

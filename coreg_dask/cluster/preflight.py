@@ -10,6 +10,7 @@ from typing import Any
 from distributed import Client
 
 import coreg_dask
+from coreg_dask.cluster.monitor import Monitor
 from coreg_dask.cluster.task_data import TaskData
 from coreg_dask.errors import RunError, StoreError
 from coreg_dask.store.addresses import exists
@@ -23,28 +24,29 @@ def check_cluster(client: Client, data: TaskData) -> None:
         except ImportError:
             return None
 
-    versions = {"The scheduler": client.run_on_scheduler(version)}
-    versions |= {f"Worker {worker}": found for worker, found in client.run(version, on_error="ignore").items()}
+    monitor = Monitor(client)
+    versions = {"The scheduler": monitor.ask_scheduler(client.run_on_scheduler, version)}
+    versions |= {f"Worker {worker}": found for worker, found in monitor.ask_workers(version).items()}
     for party, found in versions.items():
         if found != coreg_dask.__version__:
             raise RunError(
                 f"{party} has {f'coreg-dask {found}' if found else 'no coreg-dask'}, and this client has version "
                 f"{coreg_dask.__version__}. Install the same version on the scheduler and every worker."
             )
-    _check_workers(client, data.check)
+    _check_workers(monitor, data.check)
 
 
 def check_output(client: Client, store: str) -> None:
     """A detached run is written by a worker, so each must see what the client puts there, and write there too."""
     write_file(probe := f"{store}/owners/{uuid.uuid4().hex}.probe", b"")
     try:
-        _check_workers(client, partial(_check_writable, probe, store))
+        _check_workers(Monitor(client), partial(_check_writable, probe, store))
     finally:
         remove_file(probe)
 
 
-def _check_workers(client: Client, check: Callable[[], None]) -> None:
-    for worker, problem in client.run(_problem, check, on_error="ignore").items():
+def _check_workers(monitor: Monitor, check: Callable[[], None]) -> None:
+    for worker, problem in monitor.ask_workers(_problem, check).items():
         if problem:
             raise RunError(f"Worker {worker}: {problem}")
 

@@ -1,63 +1,63 @@
 """The one task that workers run: a batch of a job."""
 
+import pickle
 import threading
-from collections.abc import Iterator, Sequence
+import traceback
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
-import psutil
 from distributed import Worker, get_worker
-from distributed.system import MEMORY_LIMIT
 from threadpoolctl import OpenBLASController, ThreadpoolController
 
 import coreg_dask
 from coreg_dask.cluster import view_cache
-from coreg_dask.cluster.task_data import TaskData
+from coreg_dask.cluster.allowance import Allowance
+from coreg_dask.cluster.sending import receive
+from coreg_dask.cluster.workers import is_leaving, is_paused, stop_profiler
 from coreg_dask.errors import Cancelled, RunError
-from coreg_dask.resampling.design import Design
-from coreg_dask.resampling.jobs import Arrays, Job, Workspace
+from coreg_dask.resampling.jobs import Arrays, Workspace
 from coreg_dask.store.source import ViewSource
 
-_USABLE = 0.7  # of a worker's limit: Dask warns above this, and pauses the worker at 0.8
-_LIBRARIES = 260e6  # what a worker takes with nothing in its cache
-_LEAST_BUDGET = 16e6
 
-
-def work(
-    version: str, data: TaskData, job: Job, design: Design, items: range, sent: Sequence[ViewSource] | None = None
-) -> Arrays | str:
-    """Return the batch's results; or this worker's address, if it first has to be sent an in-memory study."""
+def work(version: str, topic: str, pickled: bytes | None, items: range) -> Arrays:
+    """Do these items of a job, which is pickled with its data and design. What is lacking is asked of the client."""
     worker = get_worker()
+    stop_profiler(worker)
     if version != coreg_dask.__version__:
         raise RunError(f"Worker {worker.address} has coreg-dask {coreg_dask.__version__}, and the client {version}.")
+    try:
+        return _do_batch(worker, topic, pickled, items)
+    except Exception as error:  # Dask keeps the error, whose frames would keep the views, so they go as text.
+        error.add_note("".join(["On the worker:\n", *traceback.format_tb(error.__traceback__)]))
+        traceback.clear_frames(error.__traceback__)
+        raise error.with_traceback(None) from None
+
+
+def _do_batch(worker: Worker, topic: str, pickled: bytes | None, items: range) -> Arrays:
     task = worker.state.tasks.get(worker.get_current_task())
-    limit = worker.memory_manager.memory_limit
-    free = min(MEMORY_LIMIT - psutil.Process().memory_info().rss, psutil.virtual_memory().available) if not limit else 0
-    allowance = view_cache.Allowance(
-        _USABLE * limit - _LIBRARIES if limit else _USABLE * (free + view_cache.resident()), worker.local_directory
-    )
 
     def check_cancelled() -> None:
         if task is None or task.state == "cancelled" or is_leaving(worker):
             raise Cancelled("The task is no longer wanted.")
 
     check_cancelled()
+    data, job, design = pickle.loads(pickled or receive(worker, topic, "job", check_cancelled))
+
+    def source(view: int) -> ViewSource:
+        data.check()
+        return data.sources()[view] or receive(worker, topic, "views", check_cancelled)[view]
+
+    allowance = Allowance(worker.memory_manager.memory_limit, worker.local_directory, partial(is_paused, worker))
     with ExitStack() as stack:
         stack.enter_context(_one_blas_thread())
-        if not view_cache.holds(data.keys):
-            data.check()
-        try:
-            pairs = zip(data.keys, sent or data.sources(), strict=True)
-            views = [stack.enter_context(view_cache.lease(key, source, data.keep, allowance)) for key, source in pairs]
-        except view_cache.NotHeld:
-            return worker.address
-        budget = max(_LEAST_BUDGET, 0.6 * (allowance.memory - view_cache.resident()) / worker.state.nthreads)
-        return job.run(Workspace(views, budget, check_cancelled, allowance.storage).given(design), design, items)
-
-
-def is_leaving(worker: Worker) -> bool:
-    return worker.status.name in ("closing", "closed")
+        views = [
+            stack.enter_context(view_cache.lease(key, partial(source, view), data.keep, allowance))
+            for view, key in enumerate(data.keys)
+        ]
+        workspace = Workspace(views, allowance.budget(worker.state.nthreads), check_cancelled, allowance.storage)
+        return job.run(workspace.given(design), design, items)
 
 
 _limits: list[Any] = []

@@ -1,42 +1,30 @@
-"""The views that a worker process holds between tasks: in memory as far as its limit allows, and else on its disk.
+"""The views that a worker process holds between tasks: in memory as far as it can spare it, and else on its disk.
 
 Dask cannot spill or share such a cache, but it lets every worker read the study for itself, and its threads share
 one copy.
 """
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from coreg_dask.cluster.disk_matrix import DiskMatrix
-from coreg_dask.solvers.columns import Columns, Storage
+from coreg_dask.cluster.allowance import Allowance, return_freed_memory
+from coreg_dask.solvers.columns import Columns
 from coreg_dask.store.source import ViewSource
 
 _IDLE_SECONDS = 30  # long enough to last from one call to the next
-_VIEWS_SHARE = 0.6  # of the usable memory; fits get most of the rest
-
-
-@dataclass(frozen=True)
-class Allowance:
-    memory: float
-    """The bytes that views and fits may take in this process."""
-    folder: str
-
-    def storage(self, shape: tuple[int, int], dtype: np.dtype) -> Storage:
-        """Room for a view: in memory if the views there leave enough."""
-        if resident() + shape[0] * shape[1] * dtype.itemsize <= _VIEWS_SHARE * self.memory:
-            return np.empty(shape, dtype)
-        return DiskMatrix(shape, dtype, self.folder)
+_LOOK_SECONDS = 0.5
 
 
 @dataclass
 class _Entry:
     columns: Columns | None = None
     leases: int = 0
-    expiry: threading.Timer | None = None
+    woken: threading.Event = field(default_factory=threading.Event)
+    """Ends the wait for this view to expire."""
     wanted: bool = True
 
 
@@ -50,22 +38,18 @@ class _Cache:
 _cache = _Cache()
 
 
-class NotHeld(Exception):
-    """The view is not in the cache, and no source was given for it."""
-
-
 @contextmanager
-def lease(key: str, source: ViewSource | None, keep: np.ndarray, allowance: Allowance) -> Iterator[Columns]:
-    """Yield a view's columns for the subjects in `keep`, reading them if they are not held."""
+def lease(key: str, source: Callable[[], ViewSource], keep: np.ndarray, allowance: Allowance) -> Iterator[Columns]:
+    """Yield a view's columns for the subjects in `keep`. The source is asked for only if they are not held."""
     with _cache.lock:
         entry = _cache.entries.setdefault(key, _Entry())
         entry.leases += 1
-        if entry.expiry:
-            entry.expiry.cancel()
+        entry.woken.set()
     try:
         if entry.columns is None:
+            found = source()  # It may have to come from the client, and other views need not wait for that.
             with _cache.loading:
-                entry.columns = entry.columns or _load(source, keep, allowance)
+                entry.columns = entry.columns or _load(found, keep, allowance)
         yield entry.columns
     finally:
         with _cache.lock:
@@ -73,19 +57,29 @@ def lease(key: str, source: ViewSource | None, keep: np.ndarray, allowance: Allo
             if not entry.wanted:
                 release([key])
             elif not entry.leases:
-                entry.expiry = threading.Timer(_IDLE_SECONDS, release, [[key]])
-                entry.expiry.daemon = True
-                entry.expiry.start()
+                entry.woken = threading.Event()
+                threading.Thread(target=_expire, args=(key, entry.woken, allowance), daemon=True).start()
 
 
-def _load(source: ViewSource | None, keep: np.ndarray, allowance: Allowance) -> Columns:
-    if source is None:
-        raise NotHeld
-    if resident() + source.width * len(keep) * source.dtype.itemsize > _VIEWS_SHARE * allowance.memory:
+def _load(source: ViewSource, keep: np.ndarray, allowance: Allowance) -> Columns:
+    shape = source.width, len(keep)
+    if not allowance.fits(shape, source.dtype):
         with _cache.lock:
             release([key for key, entry in _cache.entries.items() if not entry.leases])
-    storage = allowance.storage((source.width, len(keep)), source.dtype)
+        return_freed_memory()
+    storage = allowance.storage(shape, source.dtype)
     return Columns(storage, source.blocks(), None if len(keep) == source.subjects else keep)
+
+
+def _expire(key: str, woken: threading.Event, allowance: Allowance) -> None:
+    """Drop a view that has lain idle, and do so at once if Dask pauses the worker for lack of memory."""
+    for _ in range(int(_IDLE_SECONDS / _LOOK_SECONDS)):
+        if woken.wait(_LOOK_SECONDS):
+            return
+        if allowance.is_paused():
+            break
+    release([key])
+    return_freed_memory()
 
 
 def release(keys: Sequence[str]) -> None:
@@ -94,18 +88,6 @@ def release(keys: Sequence[str]) -> None:
         for key in _cache.entries.keys() & set(keys):
             entry = _cache.entries[key]
             entry.wanted = False
-            if entry.expiry:
-                entry.expiry.cancel()
+            entry.woken.set()
             if not entry.leases:
                 del _cache.entries[key]
-
-
-def resident() -> int:
-    """The bytes of the views in memory."""
-    with _cache.lock:
-        return sum(getattr(entry.columns.raw, "nbytes", 0) for entry in _cache.entries.values() if entry.columns)
-
-
-def holds(keys: Sequence[str]) -> bool:
-    with _cache.lock:
-        return all(key in _cache.entries and _cache.entries[key].columns for key in keys)

@@ -20,6 +20,8 @@ FITS_IN_BATCH = 50
 class Job(Protocol):
     """Numbered items of work, each of which depends on its number alone.
 
+    Items are cut into batches to suit the cluster, so the joined results must be the same, bit for bit, for any cut.
+
     A job is a dataclass, and its fields name its checkpoints. A field that only sets how many items there are has
     `compare=False`, so that a longer job finds the checkpoints of a shorter one.
     """
@@ -28,7 +30,7 @@ class Job(Protocol):
     def items(self) -> int: ...
     @property
     def batch(self) -> int:
-        """The items in one task."""
+        """About the most items for one task. If it is 1, `run` is never given more."""
 
     def run(self, workspace: "Workspace", design: Design, items: range) -> Arrays: ...
 
@@ -79,15 +81,17 @@ class Workspace:
         )
 
 
-def batches(job: Job, finished: Iterable[range] = ()) -> list[range]:
-    """Cover a job's items with batches, using those of `finished` that fit."""
-    usable = {items.start: items for items in sorted(finished, key=len) if items.stop <= job.items}
-    found, start = [], 0
-    while start < job.items:
-        # A few items beyond the last whole batch join it: on their own they would pay for whole scans.
-        stop = (start // job.batch + 1) * job.batch
-        found.append(usable.get(start, range(start, job.items if job.items - stop <= job.batch // 5 else stop)))
-        start = found[-1].stop
+def batches(job: Job, taken: Iterable[range] = (), threads: int = 1) -> list[range]:
+    """Cut the items that lie outside `taken` into batches, as wide as they can be if each thread is to get as many."""
+    edges = [0, *sorted(edge for items in taken for edge in (items.start, items.stop)), job.items]
+    gaps = [range(start, stop) for start, stop in zip(edges[::2], edges[1::2], strict=True) if start < stop]
+    # A few items beyond a whole batch join it: on their own they would pay for whole scans.
+    left, widest, found = sum(map(len, gaps)), job.batch + job.batch // 5, []
+    for gap in gaps:
+        rounds = -(-left // (threads * widest))
+        width = -(-left // (threads * rounds))
+        count = -(-len(gap) // width)
+        found += [gap[len(gap) * k // count : len(gap) * (k + 1) // count] for k in range(count)]
     return found
 
 

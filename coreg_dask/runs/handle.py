@@ -8,7 +8,7 @@ from html import escape
 from typing import TYPE_CHECKING
 
 from coreg_dask.errors import Cancelled, FileWarning, RunError, StoreError
-from coreg_dask.progress import progress_bar
+from coreg_dask.progress import notice, progress_bar
 from coreg_dask.store.addresses import Address, resolve
 from coreg_dask.store.run_owner import SILENT_SECONDS, Status, read_status, request_cancel
 
@@ -45,6 +45,7 @@ class Run:
     def wait(self, timeout: float | None = None, *, progress: bool = True) -> Status:
         """Wait until the run has ended, in whatever way. Raises TimeoutError after `timeout` seconds."""
         deadline, status = time.monotonic() + (float("inf") if timeout is None else timeout), self.progress()
+        said = ""
         while _goes_on(status):
             stage, total, done = status.stage, status.total, 0
             with progress_bar(f"{stage:<12}", total, show=progress and total > 1) as advance:
@@ -53,7 +54,10 @@ class Run:
                     done = status.done
                     if time.monotonic() > deadline:
                         raise TimeoutError(f"The run in {self.folder} is {status}.")
-                    time.sleep(_POLL_SECONDS)
+                    if status.state in ("queued", "running") and status.message not in (said, ""):
+                        notice(f"The run is {status}")
+                    said = status.message
+                    time.sleep(max(0, min(_until_next_look(status), deadline - time.monotonic())))
                     status = self.progress()
                 if status.stage not in (stage, ""):  # The stage ended between two looks.
                     advance(total - done)
@@ -88,6 +92,11 @@ class Run:
             else ""
         )
         return f"<p><b>Run in {escape(self.folder)}</b><br>{escape(str(status))}{bar}</p>"
+
+
+def _until_next_look(status: Status) -> float:
+    """Each look at a queued run leaves a line in its scheduler's log, so they become rarer."""
+    return min(max(_POLL_SECONDS, status.silence / 10), 10) if status.scheduler else _POLL_SECONDS
 
 
 def _goes_on(status: Status) -> bool:

@@ -6,6 +6,7 @@ sees a higher one stops.
 
 import json
 import os
+import re
 import socket
 import threading
 import time
@@ -15,6 +16,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
+from urllib.parse import urlsplit
 
 import psutil
 
@@ -24,6 +26,7 @@ from coreg_dask.store.files import create_file, names_in, read_file, write_file
 SILENT_SECONDS = 60
 """An owner who has not been heard from for this long is dead."""
 _BEAT_SECONDS, _LOOK_SECONDS, _CLAIM_SECONDS = 5, 1, 0.5
+_TAKING_UP_SECONDS, _CONNECT_SECONDS = 3, 2
 _live: set[str] = set()
 
 
@@ -37,17 +40,20 @@ class Status:
     done: int = 0
     total: int = 0
     message: str = ""
+    """Why the run failed, or what it is waiting for."""
     heard: float = 0.0
     """When the owner last wrote, in seconds since 1970."""
     token: str = ""
     host: str = ""
     process: int = 0
-    """0 while the run waits on a cluster."""
+    """While the run is queued on a cluster, the host and the process are its scheduler's."""
     born: float = 0.0
     namespace: int = 0
     """Containers may share a host name and yet not see each other's processes."""
     restarts: bool = False
     """A scheduler will start the run again if the worker that drives it dies."""
+    scheduler: str = ""
+    """The address of the scheduler on which the run is queued."""
 
     @property
     def silence(self) -> float:
@@ -60,9 +66,11 @@ class Status:
     def __str__(self) -> str:
         place = f"at {self.stage}, {self.done:,} of {self.total:,}" if self.stage else "at the start"
         resume = "The same command resumes it."
+        reason = f". {self.message}" if self.message else ""
         return {
-            "queued": f"queued for {self.silence:.0f} s" + ("" if self.live else f". If its cluster is gone: {resume}"),
-            "running": f"running {place} (on {self.host}, heard from {self.silence:.0f} s ago)",
+            "queued": f"queued for {self.silence:.0f} s{reason}",
+            "running": f"running {place} (on {self.host}, heard from {self.silence:.0f} s ago){reason}",
+            "interrupted": f"interrupted {place}. {self.message if self.scheduler else resume}",
             "done": "done",
             "failed": f"failed: {self.message}",
             "dead": f"dead: process {self.process} on {self.host} went silent {place}. {resume}",
@@ -94,7 +102,9 @@ def _latest(store: str) -> tuple[int, Status | None]:
     for number in numbers:
         if status := _read(store, number):
             silent = status.state == "running" and status.silence > SILENT_SECONDS
-            if silent or (status.state in ("queued", "running") and _has_ended(status)):
+            if status.state == "queued" and status.scheduler:
+                status = _with_scheduler(status)
+            elif silent or (status.state in ("queued", "running") and _has_ended(status)):
                 if (last := _read(store, number)) and last.state != status.state:
                     return _latest(store)  # The owner had a last word between the two looks.
                 status = replace(status, state="dead")
@@ -113,15 +123,39 @@ def _read(store: str, number: int) -> Status | None:
     return None
 
 
+def _with_scheduler(status: Status) -> Status:
+    """Say of a queued run whether it waits for a worker, or in vain."""
+    name, resumes = f"Its scheduler at {status.scheduler}", "same command resumes it."
+    lost = replace(status, state="interrupted", message=f"{name} is gone. The {resumes}")
+    if _has_ended(status):
+        return lost
+    if status.silence < _TAKING_UP_SECONDS or not (address := urlsplit(status.scheduler)).port:
+        return status
+    try:
+        # Nothing is sent or read. Dask's messages can run code, and the folder may be someone else's.
+        socket.create_connection((address.hostname, address.port), _CONNECT_SECONDS).close()
+    except OSError as error:
+        # A loopback address of another machine's scheduler was a tunnel, or means something else here.
+        leads_there = _is_here(status) or not re.fullmatch(r"localhost|::1|127\.[\d.]+", address.hostname or "")
+        if isinstance(error, ConnectionRefusedError) and leads_there:
+            return lost
+        return replace(status, message=f"{name} cannot be reached from here. If it is gone, the {resumes}")
+    return replace(status, message=f"{name} is up, and has had no worker free for it.")
+
+
+def _is_here(status: Status) -> bool:
+    return (status.host, status.namespace) == (socket.gethostname(), _namespace())
+
+
 def _has_ended(status: Status) -> bool:
-    if not status.process or (status.host, status.namespace) != (socket.gethostname(), _namespace()):
+    if not status.process or not _is_here(status):
         return False
     try:
         process = psutil.Process(status.process)
         gone = abs(process.create_time() - status.born) > 2 or process.status() == psutil.STATUS_ZOMBIE
     except psutil.Error:  # Other users' processes may be hidden.
         return not psutil.pid_exists(status.process)
-    return gone or (status.process == os.getpid() and status.token not in _live)
+    return gone or (status.process == os.getpid() and not status.scheduler and status.token not in _live)
 
 
 class Owner:
@@ -183,6 +217,7 @@ class Owner:
                 stopped = isinstance(error, Interrupted) or not isinstance(error, Exception)
                 state = "cancelled" if isinstance(error, Cancelled) else "interrupted" if stopped else "failed"
                 with suppress(StoreError):  # On a full disk the run will be seen as dead.
-                    self.report(state=state, message=str(error) if isinstance(error, CoregError) else repr(error))
+                    message = str(error) if isinstance(error, CoregError) else repr(error)
+                    self.report(state=state, message=message, scheduler="")
         finally:
             _live.discard(self.token)
