@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 from coreg_dask.cluster.clients import Cluster, ClusterChoice
-from coreg_dask.cluster.detaching import leave_with
+from coreg_dask.cluster.detaching import identify_scheduler, leave_with
 from coreg_dask.cluster.preflight import check_cluster, check_output
 from coreg_dask.cluster.task_data import TaskData
 from coreg_dask.errors import InputError
@@ -249,7 +249,7 @@ def submit(
             request = replace(request, study=study_entry(study, request.choices))
         request.open(study)
         if connected:
-            owner.report(state="queued", process=0)
+            owner.report(state="queued", **identify_scheduler(connected))
             leave_with(connected, f"coreg-run-{owner.token}", partial(drive_queued, request, owner.token))
         else:
             call = partial(drive_queued, request, owner.token, workers=workers, memory_limit=memory_limit)
