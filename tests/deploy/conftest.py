@@ -1,3 +1,3 @@
-from tests.service.conftest import expected, finished, processes, simulation, study
+from tests.service.conftest import processes, simulation, study, with_loci
 
-__all__ = ["expected", "finished", "processes", "simulation", "study"]
+__all__ = ["processes", "simulation", "study", "with_loci"]

@@ -15,7 +15,18 @@ import yaml
 from distributed import Security
 
 import coreg_dask as cd
-from tests.service.harness import OPTIONS, PATIENCE, Processes, free_port, is_listening, require, said, tables, until
+from tests.service.harness import (
+    PATIENCE,
+    WITH_LOCI,
+    Processes,
+    as_flags,
+    files,
+    free_port,
+    is_listening,
+    require,
+    said,
+    until,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -171,10 +182,10 @@ def test_an_analysis_needs_storage():
         render({"analysis": FULL["analysis"]})
 
 
-def test_the_charts_containers_complete_an_analysis(study, expected, processes, tmp_path):
+def test_the_charts_containers_complete_an_analysis(study, with_loci, processes, tmp_path):
     port, *health = free_port(), free_port(), free_port()
     output = tmp_path / "costs $(POD_IP) $$5"
-    arguments = [study, "-o", str(output), "--quiet", *(f"--{name}={value}" for name, value in OPTIONS.items())]
+    arguments = [study, "-o", str(output), "--quiet", *as_flags(WITH_LOCI)]
     objects = render(
         {
             "storage": {"existingClaim": "data"},
@@ -201,7 +212,7 @@ def test_the_charts_containers_complete_an_analysis(study, expected, processes, 
     start("scheduler"), start("worker")
     until(lambda: all(map(is_listening, (port, *health))))
     said(start("analysis"))
-    assert tables(output) == expected
+    assert files(output) == with_loci
     for each in health:
         with urlopen(f"http://127.0.0.1:{each}/health") as answer:
             assert answer.read() == b"ok"

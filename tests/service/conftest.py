@@ -1,7 +1,7 @@
 import pytest
 
 import coreg_dask as cd
-from tests.service.harness import OPTIONS, Cluster, Gate, Processes, tables
+from tests.service.harness import OPTIONS, WITH_LOCI, Cluster, Gate, Processes, files, tables
 
 
 @pytest.fixture(scope="session")
@@ -26,6 +26,13 @@ def finished(study, tmp_path_factory):
 @pytest.fixture(scope="session")
 def expected(finished):
     return tables(finished)
+
+
+@pytest.fixture(scope="session")
+def with_loci(study, tmp_path_factory):
+    """The files of an undisturbed run that also seeks loci."""
+    cd.run(study, folder := tmp_path_factory.mktemp("with loci"), progress=False, **WITH_LOCI)
+    return files(folder)
 
 
 @pytest.fixture

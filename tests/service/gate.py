@@ -1,4 +1,4 @@
-"""A worker preload that logs each batch of refits, and holds or breaks the later ones while a file says so.
+"""A worker preload that logs each batch of refits, and holds or breaks all but the first while a file says so.
 
 It lets a test act at a known point of a run, however fast or loaded the machine is.
 """
@@ -10,8 +10,6 @@ from pathlib import Path
 
 from coreg_dask.steps.stability import Refits
 
-FIRST_HELD = 50
-
 
 def dask_setup(worker):
     folder, run = Path(os.environ["COREG_TEST_GATE"]), Refits.run
@@ -20,12 +18,12 @@ def dask_setup(worker):
         if self.model.name != "lasso":
             with (folder / "log").open("a") as log:
                 print(items.start, items.stop, os.getpid(), file=log)
-            while items.start >= FIRST_HELD and (folder / "hold").exists():
+            while items.start and (folder / "hold").exists():
                 workspace.check_cancelled()
                 time.sleep(0.02)
-            if items.start >= FIRST_HELD and (folder / "fail").exists():
+            if items.start and (folder / "fail").exists():
                 raise FloatingPointError("broken on purpose")
-            if items.start >= FIRST_HELD and (folder / "crash").exists():
+            if items.start and (folder / "crash").exists():
                 os.kill(os.getpid(), signal.SIGKILL)
         return run(self, workspace, design, items)
 

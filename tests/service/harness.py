@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import fsspec
@@ -19,9 +19,10 @@ from distributed import Client, Security
 import coreg_dask as cd
 
 PATIENCE = 180
-OPTIONS = {"outcome": "score", "covariates": "age", "gamma": 0.5, "lam": 0.2, "folds": 2, "resamples": 120}
-FIRST, LATER = (0, 50), [(50, 100), (100, 121)]
-"""The batches of refits that OPTIONS give. The gate holds the later ones."""
+WITH_LOCI = {"outcome": "score", "covariates": "age", "gamma": 0.5, "lam": 0.2, "folds": 2, "resamples": 120}
+OPTIONS = WITH_LOCI | {"null_draws": 0}
+"""Loci are nearly half of the work, so only the tests that compare the files of different clusters seek them."""
+REFITS = 121
 
 
 def until(condition):
@@ -49,10 +50,27 @@ def require(*programs):
             pytest.skip(f"{program} is not on PATH")
 
 
+@contextmanager
+def frozen(pid):
+    """Stop a process, as a debugger or a node that hangs would."""
+    process = psutil.Process(pid)
+    process.suspend()
+    try:
+        until(lambda: process.status() == psutil.STATUS_STOPPED)
+        yield process
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            process.resume()
+
+
 def is_alive(process):
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def as_flags(options):
+    return [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
 
 
 class Processes:
@@ -87,9 +105,8 @@ class Processes:
     def command(self, *arguments, **options):
         return self.start("coreg-dask", *arguments, **options)
 
-    def run(self, study, output, *flags, **options):
-        chosen = [f"--{name}={value}" for name, value in OPTIONS.items()]
-        return self.command("run", study, "-o", output, "--quiet", *chosen, *flags, **options)
+    def run(self, study, output, *flags, analysis=OPTIONS, **options):
+        return self.command("run", study, "-o", output, "--quiet", *as_flags(analysis), *flags, **options)
 
     def __enter__(self):
         return self
@@ -133,11 +150,16 @@ class Gate:
     def batches(self):
         return sorted({entry[:2] for entry in self.entries()})
 
+    def did_all_but(self, kept):
+        """Whether the workers were given each item that these batches lack, and no other."""
+        given, kept = (set().union(*(range(*batch) for batch in each)) for each in (self.batches(), kept))
+        return given == set(range(REFITS)) - kept
+
     def midway(self, output):
         """Wait until the first batch is committed and a later one is held. Return the process that holds it."""
-        until(lambda: any(entry[:2] in LATER for entry in self.entries()))
-        until(lambda: cd.open_run(output).progress().done >= FIRST[1])
-        return next(entry[2] for entry in self.entries() if entry[:2] in LATER)
+        until(lambda: any(start for start, _, _ in self.entries()))
+        until(lambda: (status := cd.open_run(output).progress()).stage == "refits" and status.done)
+        return next(process for start, _, process in self.entries() if start)
 
 
 class Cluster:
@@ -165,8 +187,8 @@ class Cluster:
     def is_idle(self):
         return not self.client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
 
-    def run(self, study, output, *flags, env=None):
-        return self.processes.run(study, output, "--scheduler", self.address, *flags, env=self.env | (env or {}))
+    def run(self, study, output, *flags, **options):
+        return self.processes.run(study, output, "--scheduler", self.address, *flags, env=self.env, **options)
 
     def __enter__(self):
         return self
@@ -193,6 +215,13 @@ def tables(folder):
     found = {Path(path).name: fs.cat_file(path) for path in fs.glob(f"{root}/*.tsv")}
     del found["private.tsv"]  # It names the study's address.
     assert {"cv.tsv", "selection_voxels.tsv", "selection_snps.tsv"} <= found.keys()
+    return found
+
+
+def files(folder):
+    """The bytes of all the files that a run wrote beside its store."""
+    found = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+    assert {"summary.json", "report.html", "loci_snps.tsv"} <= found.keys()
     return found
 
 

@@ -3,34 +3,32 @@
 import json
 import re
 import shutil
-import signal
 import sys
 
-import psutil
 import pytest
 from distributed import Security
 
 import coreg_dask as cd
-from coreg_dask.cluster import view_cache
-from tests.service.harness import FIRST, LATER, OPTIONS, committed, said, tables, tls_settings, until
+from coreg_dask.cluster.allowance import resident
+from tests.service.harness import OPTIONS, WITH_LOCI, committed, files, frozen, said, tables, tls_settings, until
 
 pytestmark = pytest.mark.slow
 
 
 def is_empty(cluster):
-    return cluster.is_idle() and not any(cluster.client.run(view_cache.resident).values())
+    return cluster.is_idle() and not any(cluster.client.run(resident).values())
 
 
-def test_a_run_uses_both_workers_lightly_and_frees_them(cluster, study, expected, tmp_path):
+def test_a_run_uses_both_workers_lightly_and_frees_them(cluster, study, with_loci, tmp_path):
     cluster.gate.set("hold")
-    command = cluster.run(study, tmp_path)
+    command = cluster.run(study, tmp_path, analysis=WITH_LOCI)
     cluster.gate.midway(tmp_path)
     until(lambda: len({entry[2] for entry in cluster.gate.entries()}) == 2)
-    assert all(cluster.client.run(view_cache.resident).values())
+    assert all(cluster.client.run(resident).values())
     cluster.gate.set()
     said(command)
-    assert tables(tmp_path) == expected
-    assert not any(cluster.client.run(view_cache.resident).values())
+    assert files(tmp_path) == with_loci
+    assert not any(cluster.client.run(resident).values())
     until(cluster.is_idle)
     heavy = cluster.client.run(lambda: sorted({"matplotlib", "sklearn", "nilearn"} & sys.modules.keys()))
     assert list(heavy.values()) == [[], []]
@@ -52,7 +50,7 @@ def test_a_live_run_is_respected_and_a_killed_one_taken_over(cluster, study, exp
     cluster.gate.set("hold")
     command = cluster.run(study, tmp_path)
     cluster.gate.midway(tmp_path)
-    with pytest.raises(cd.RunError, match=r"Another run is using this folder .*refits, 50 of 121"):
+    with pytest.raises(cd.RunError, match=r"Another run is using this folder .*refits, 30 of 121"):
         cd.run(study, tmp_path, client=cluster.client, **OPTIONS)
     assert cd.open_run(tmp_path).progress().state == "running"
 
@@ -62,7 +60,7 @@ def test_a_live_run_is_respected_and_a_killed_one_taken_over(cluster, study, exp
     until(cluster.is_idle)
     cluster.gate.set()
     cd.run(study, tmp_path, client=cluster.client, progress=False, **OPTIONS)
-    assert cluster.gate.batches() == LATER
+    assert cluster.gate.did_all_but([(0, 30)])
     assert tables(tmp_path) == expected
 
 
@@ -70,13 +68,11 @@ def test_an_owner_who_wakes_after_a_takeover_stops(cluster, study, expected, tmp
     cluster.gate.set("hold")
     command = cluster.run(study, tmp_path)
     cluster.gate.midway(tmp_path)
-    command.send_signal(signal.SIGSTOP)
-    until(lambda: psutil.Process(command.pid).status() == psutil.STATUS_STOPPED)
-    claim = tmp_path / "run.zarr/owners/1.json"
-    claim.write_text(json.dumps(json.loads(claim.read_text()) | {"heard": 0}))  # It has slept for long.
-    cluster.gate.set()
-    cd.run(study, tmp_path, client=cluster.client, progress=False, **OPTIONS)
-    command.send_signal(signal.SIGCONT)
+    with frozen(command.pid):
+        claim = tmp_path / "run.zarr/owners/1.json"
+        claim.write_text(json.dumps(json.loads(claim.read_text()) | {"heard": 0}))  # It has slept for long.
+        cluster.gate.set()
+        cd.run(study, tmp_path, client=cluster.client, progress=False, **OPTIONS)
     assert "taken this run over" in said(command, 1)
     assert cd.open_run(tmp_path).result().stability.weights.shape == (120, 80)
     assert tables(tmp_path) == expected
@@ -99,7 +95,7 @@ def test_more_resamples_extend_a_run(cluster, study, expected, tmp_path):
     fewer = tables(tmp_path)
     cluster.gate.set()
     cd.run(study, tmp_path, client=cluster.client, progress=False, **OPTIONS)
-    assert cluster.gate.batches() == [(71, 100), (100, 121)]
+    assert cluster.gate.batches() == [(71, 96), (96, 121)]
     assert tables(tmp_path) == expected != fewer
 
 
@@ -108,7 +104,7 @@ def test_a_stopped_extension_leaves_the_finished_run_whole(cluster, study, tmp_p
     before, predicted = tables(tmp_path), cd.predict(tmp_path, study)
     cluster.gate.set("hold")
     job = cd.submit(study, tmp_path, client=cluster.client, nested=True, **OPTIONS)
-    cluster.gate.midway(tmp_path)
+    until(cluster.gate.entries)
     job.cancel()
     with pytest.raises(cd.RunError, match="cancelled"):
         job.result(progress=False)
@@ -123,16 +119,16 @@ def test_detach_status_cancel_and_resume(cluster, study, expected, processes, tm
     cluster.gate.set("hold")
     assert "Submitted" in said(cluster.run(study, tmp_path, "--detach"))
     cluster.gate.midway(tmp_path)
-    assert said(processes.command("status", tmp_path)).startswith("running at refits, 50 of 121")
-    assert said(processes.command("cancel", tmp_path)).startswith("cancelled at refits, 50 of 121")
+    assert said(processes.command("status", tmp_path)).startswith("running at refits, 30 of 121")
+    assert said(processes.command("cancel", tmp_path)).startswith("cancelled at refits, 30 of 121")
     said(processes.command("status", "--wait", tmp_path), 1)
     until(lambda: is_empty(cluster))
-    assert committed(tmp_path) == [FIRST]
+    assert committed(tmp_path) == [(0, 30)]
 
     cluster.gate.set()
     cd.submit(study, tmp_path, client=cluster.client, **OPTIONS)
     assert said(processes.command("status", "--wait", tmp_path)).endswith("done\n")
-    assert cluster.gate.batches() == LATER
+    assert cluster.gate.did_all_but([(0, 30)])
     assert tables(tmp_path) == expected
 
 
@@ -142,7 +138,7 @@ def test_waiting_shows_a_stage_to_its_end(cluster, study, tmp_path, capsys):
     cluster.gate.midway(tmp_path)
     with pytest.raises(TimeoutError, match="running at refits"):
         job.wait(0)
-    assert "50/121" in capsys.readouterr().err
+    assert "30/121" in capsys.readouterr().err
     cluster.gate.set()
     assert job.wait().state == "done"
     assert set(re.findall(r"(\d+)/121", capsys.readouterr().err)) == {"121"}

@@ -11,7 +11,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import coreg_dask as cd
-from tests.service.harness import FIRST, LATER, OPTIONS, committed, is_alive, said, tables, until
+from tests.service.harness import OPTIONS, WITH_LOCI, committed, files, is_alive, said, tables, until
 
 pytestmark = pytest.mark.slow
 
@@ -32,11 +32,11 @@ def test_stays_on_loopback_and_stops_cleanly(flags, stop, study, expected, proce
     assert "the same command resumes" in said(command, 130)
     until(lambda: not any(map(is_alive, family)))
     assert cd.open_run(tmp_path).progress().state == "interrupted"
-    assert committed(tmp_path) == [FIRST]
+    assert len(kept := committed(tmp_path)) == 1
 
     gate.set()
-    said(processes.run(study, tmp_path, *flags, env=gate.env))
-    assert gate.batches() == LATER
+    said(processes.run(study, tmp_path, env=gate.env))
+    assert gate.did_all_but(kept)
     assert tables(tmp_path) == expected
 
 
@@ -48,18 +48,16 @@ def test_ctrl_c_while_the_workers_start(study, processes, tmp_path):
 
 
 def test_workers_end_with_a_killed_client_and_one_worker_writes_the_same_files(
-    study, finished, processes, gate, tmp_path
+    study, with_loci, processes, gate, tmp_path
 ):
     gate.set("hold")
-    command = processes.run(study, tmp_path, "--workers=1", env=gate.env)
+    command = processes.run(study, tmp_path, "--workers=1", analysis=WITH_LOCI, env=gate.env)
     worker = psutil.Process(gate.midway(tmp_path))
     command.kill()
     until(lambda: not is_alive(worker))
 
-    cd.run(study, tmp_path, progress=False, **OPTIONS)
-    files = [path.name for path in finished.iterdir() if path.is_file()]
-    assert "summary.json" in files
-    assert [name for name in files if (tmp_path / name).read_bytes() != (finished / name).read_bytes()] == []
+    cd.run(study, tmp_path, progress=False, **WITH_LOCI)
+    assert files(tmp_path) == with_loci
 
 
 def test_a_batch_that_kills_its_workers_is_reported(study, processes, gate, tmp_path):
@@ -94,12 +92,27 @@ def test_a_call_leaves_nothing_behind(place, study, finished, tmp_path):
     assert threads() <= before[0]
 
 
-def test_a_script_without_a_main_guard_is_told_so(study, processes, tmp_path):
-    script = tmp_path / "script.py"
-    script.write_text(f"import coreg_dask as cd\ncd.run({study!r}, {str(tmp_path / 'out')!r}, workers=1, **{OPTIONS})")
-    process = processes.start(sys.executable, script)
-    until(lambda: process.poll() is not None)
-    assert '__name__ == "__main__"' in process.log.read_text().splitlines()[-1]
+SCRIPT = """
+import sys
+import coreg_dask as cd
+from coreg_dask.models import MODELS
+
+class Own(MODELS["lasso"]):
+    name = "own"
+
+    def solver(self, point, has_outcome):
+        return super().solver(point._replace(lam=(0.3, 0.3)), has_outcome)
+
+print("The script has begun.")
+options = {"outcome": "score", "lam": 9, "folds": 2, "resamples": 2, "null_draws": 0, "progress": False}
+result = cd.run(*sys.argv[1:], model=Own(), workers=1, **options)
+assert result.stability.frequency["snps"].any() and __spec__ is None
+"""
+
+
+def test_a_script_needs_no_main_guard_even_for_a_model_of_its_own(study, processes, tmp_path):
+    (script := tmp_path / "script.py").write_text(SCRIPT)
+    assert said(processes.start(sys.executable, script, study, tmp_path / "out")) == "The script has begun.\n"
 
 
 def test_detaching_with_no_cluster(simulation, expected, gate, tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ import resource
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ import pytest
 import coreg_dask as cd
 from coreg_dask.store.files import create_file
 from coreg_dask.store.run_owner import Owner, read_status
-from tests.service.harness import OPTIONS, committed, said, tables
+from tests.service.harness import OPTIONS, WITH_LOCI, committed, files, said, tables
 
 pytestmark = pytest.mark.slow
 
@@ -94,11 +95,13 @@ def test_a_damaged_record_is_named(file, content, study, folder, expected):
 def test_lost_and_damaged_checkpoints_are_made_again(study, folder, expected):
     cd.run(study, folder, progress=False, **OPTIONS | {"resamples": 2})
     (refits,) = folder.glob("run.zarr/checkpoints/refits-*")
-    (refits / "50-100.npz").unlink()
-    (refits / "100-121.npz").write_bytes(b"cut short")
-    content = bytearray((refits / "0-50.npz").read_bytes())
-    content[len(content) // 2] ^= 1
-    (refits / "0-50.npz").write_bytes(content)
+    lost, short, *flipped = (refits / f"{start}-{stop}.npz" for start, stop in committed(folder) if stop > 3)
+    lost.unlink()
+    short.write_bytes(b"cut short")
+    for file in flipped:
+        content = bytearray(file.read_bytes())
+        content[len(content) // 2] ^= 1
+        file.write_bytes(content)
     cd.run(study, folder, progress=False, **OPTIONS)
     assert tables(folder) == expected
 
@@ -121,16 +124,15 @@ def test_nothing_is_written_inside_a_study(inside, study, simulation, finished, 
     assert contents(Path(study)) == before
 
 
-def test_a_disk_that_takes_no_more(study, finished, expected, processes, tmp_path):
+def test_a_disk_that_takes_no_more(study, finished, with_loci, processes, tmp_path):
     """The limit on a file's size lets the first stages through, and fails the write of the loci's tests."""
-    allowance = max(path.stat().st_size for path in finished.glob("run.zarr/checkpoints/loci-*/*.npz")) - 1
-    command = processes.run(
-        study, tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (allowance, allowance))
-    )
+    allowance = max(path.stat().st_size for path in finished.glob("run.zarr/checkpoints/*/*.npz"))
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (allowance, allowance))
+    command = processes.run(study, tmp_path, analysis=WITH_LOCI, preexec_fn=limit)
     assert f"Cannot write {tmp_path}/run.zarr/checkpoints/loci-" in said(command, 1)
     assert cd.open_run(tmp_path).progress().stage.startswith("loci-")
-    cd.run(study, tmp_path, progress=False, **OPTIONS)
-    assert tables(tmp_path) == expected
+    cd.run(study, tmp_path, progress=False, **WITH_LOCI)
+    assert files(tmp_path) == with_loci
 
 
 def test_only_one_of_many_claimants_wins(tmp_path):

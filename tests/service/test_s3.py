@@ -7,7 +7,7 @@ import pytest
 
 import coreg_dask as cd
 from coreg_dask.store.files import create_file, read_file
-from tests.service.harness import FIRST, LATER, OPTIONS, Cluster, committed, free_port, require, said, tables, until
+from tests.service.harness import OPTIONS, Cluster, committed, free_port, require, said, tables, until
 
 pytestmark = pytest.mark.slow
 
@@ -49,11 +49,11 @@ def test_a_run_in_a_bucket(minio, simulation, expected, processes, gate):
         with pytest.raises(cd.RunError, match="Another run is using"):
             cd.run(STUDY, OUTPUT, client=cluster.client, **OPTIONS)
         assert said(processes.command("cancel", OUTPUT)).startswith("cancelled")
-        assert committed(OUTPUT) == [FIRST]
+        assert committed(OUTPUT) == [(0, 40)]
         until(cluster.is_idle)
         gate.set()
         cd.submit(STUDY, OUTPUT, client=cluster.client, **OPTIONS).result(progress=False)
-        assert gate.batches() == LATER
+        assert gate.batches() == [(40, 80), (80, 121)]
         assert tables(OUTPUT) == expected
 
         wrong = {"AWS_SECRET_ACCESS_KEY": secrets.token_hex(16)}
