@@ -18,11 +18,11 @@ def notice(text: str) -> None:
 def progress_bar(label: str, total: int, *, show: bool = True) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances a bar, on standard error or in the notebook, by so many steps."""
     console = Console(stderr=True)
-    if show and console.is_jupyter:
-        yield _notebook_bar(label, total)
+    if not show or console.is_jupyter:
+        yield _notebook_bar(label, total) if show else lambda steps: None
         return
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=console, disable=not show, refresh_per_second=4) as bar:
+    with Progress(*columns, console=console, refresh_per_second=4) as bar:
         task = bar.add_task(label, total=total)
         yield lambda steps: bar.advance(task, steps)
 

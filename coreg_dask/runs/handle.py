@@ -14,6 +14,7 @@ from coreg_dask.store.run_owner import SILENT_SECONDS, Status, read_status, requ
 
 if TYPE_CHECKING:
     from coreg_dask.runs.result import Result
+    from coreg_dask.runs.several import Overview
 
 _POLL_SECONDS = 0.25
 
@@ -63,7 +64,7 @@ class Run:
                     advance(total - done)
         return status
 
-    def result(self, timeout: float | None = None, *, progress: bool = True) -> Result:
+    def result(self, timeout: float | None = None, *, progress: bool = True) -> Result | Overview:
         """Wait for the run, and return what it found.
 
         If an extension of a finished run was stopped, a handle from `open_run` warns and returns the finished run.
