@@ -13,6 +13,7 @@ from coreg_dask.analysis.pipeline import begin
 from coreg_dask.resampling.jobs import Workspace, batches, join
 from coreg_dask.solvers import alternating, scan, turns
 from coreg_dask.solvers.columns import Columns
+from coreg_dask.solvers.sharing import NO_HELPERS
 from coreg_dask.steps.stability import refit
 from coreg_dask.steps.tuning import Grid, tune
 
@@ -40,9 +41,9 @@ def profile(call):
         return timed(call)[0], fits.call_count, [sum(seconds) for seconds in spent.values()]
 
 
-def on_the_spot(study, model, step, outcome="y", **options):
+def on_the_spot(study, model, step, outcome="y", helpers=NO_HELPERS, **options):
     """A call that takes a step of an analysis in this thread, in the batches that a cluster would get."""
-    workspace = Workspace([Columns.of(matrix) for matrix in matrices(study)])
+    workspace = Workspace([Columns.of(matrix) for matrix in matrices(study)], helpers=helpers)
     choices, _ = prepare(study, {"model": model, "outcome": outcome, **PLAIN, **options})
 
     def execute(name, job, design):

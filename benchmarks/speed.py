@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import against_peers, against_release, ingest, loci, profiles, scaling, steps
+from benchmarks import against_peers, against_release, ingest, loci, profiles, scaling, spread, steps
 from benchmarks.harness import Lab
 
 SECTIONS = {
@@ -19,6 +19,8 @@ SECTIONS = {
         each.__name__: each
         for each in (scaling.settings, scaling.workers, scaling.sizes, scaling.memory, scaling.small_jobs)
     },
+    "spread": spread.spread,
+    "threads": spread.threads,
     "profiles": profiles.measure,
     "steps": steps.measure,
 }

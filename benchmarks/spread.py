@@ -1,21 +1,22 @@
-"""How well refits spread over a cluster: python -m benchmarks.spread.
+"""How well refits spread over a cluster, and over a worker's threads.
 
-It compares the workers' processor time, not the time that passes, so eight workers can be measured on two cores.
+The first compares the workers' processor time, not the time that passes, so eight workers can be measured on two cores.
 """
 
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import coreg_dask as cd
-from benchmarks.harness import LAM, PLAIN, SEEDS, SHAPES, Lab, cluster, span
+from benchmarks.harness import LAM, PLAIN, SEEDS, SHAPES, cluster, in_turn, span, timed
+from benchmarks.profiles import on_the_spot
+from coreg_dask.solvers.sharing import Helpers
 
 SUBJECTS, FEATURES, RESAMPLES, WORKERS, ROUNDS = 1500, 60_000, 100, 8, 5
 
 
-def measure(lab):
+def spread(lab):
     address = lab.folder / "spread.zarr"
     if not (address / "zarr.json").exists():
         cd.simulate(SUBJECTS, FEATURES // 2, FEATURES // 2, seed=SEEDS[0]).study().save(address)
@@ -38,7 +39,14 @@ def busiest(study, client):
     return max(seconds - before[worker] for worker, seconds in client.run(time.process_time).items())
 
 
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        for row in measure(Lab(Path(scratch), None)):
-            print(f"| {' | '.join(row)} |")
+def threads(lab):
+    """One batch of 100 fits, with no cluster, which would cut it in two."""
+    study = lab.study()
+    alone, helped = (
+        on_the_spot(study, cd.MTCoReg(0.5, LAM), "stability", helpers=Helpers(lambda idle=idle: idle))
+        for idle in (0, 1)
+    )
+    with threadpool_limits(1):
+        alone()
+        one, two = in_turn(lambda: timed(alone)[0], lambda: timed(helped)[0], 7)
+    yield "One batch on two threads, against one", f"**{one / two:.2f} times** ({span(two)} against {span(one)})", "1.7"

@@ -17,7 +17,7 @@ from coreg_dask.cluster.task_data import TaskData
 from coreg_dask.cluster.tasks import work
 from coreg_dask.errors import Cancelled, CoregError, Interrupted, RunError
 from coreg_dask.resampling.design import Design
-from coreg_dask.resampling.jobs import Arrays, Job, batches
+from coreg_dask.resampling.jobs import Arrays, Job, batches, ways_to_cut
 
 _IN_FLIGHT = 256  # tasks, or two for each thread if that is more; the scheduler holds them all
 _MOST_BYTES = 1e6  # A larger job is sent to each worker once, and not with each task.
@@ -36,7 +36,7 @@ class Fanout:
         self._offers: dict[str, object] = {} if self._inline else {"job": pickled}
         if not data.stored:
             self._offers["views"] = data.sources()
-        self._finished, self._threads = list(finished), 0
+        self._finished, self._ways = list(finished), 0
         self._waiting: list[range] = []
         self._running: dict[range, list[Future]] = {}
         self._answers: queue.SimpleQueue[tuple[range, Future, Arrays | Exception]] = queue.SimpleQueue()
@@ -51,7 +51,7 @@ class Fanout:
                     check_sending()
                     if self.monitor.is_due:
                         self._follow_cluster()
-                    while self._waiting and len(self._running) < max(_IN_FLIGHT, 2 * self._threads):
+                    while self._waiting and len(self._running) < max(_IN_FLIGHT, 2 * self._ways):
                         self._submit(self._waiting.pop())
                     if result := self._next():
                         yield result
@@ -61,17 +61,17 @@ class Fanout:
 
     def _follow_cluster(self) -> None:
         self.monitor.look()
-        if (threads := max(1, sum(worker.threads for worker in self.monitor.able))) > self._threads:
-            self._cut(threads)
+        if (ways := ways_to_cut(self.job, [worker.threads for worker in self.monitor.able])) > self._ways:
+            self._cut(ways)
         if 0 < len(self.monitor.able) < len(self.monitor.workers):
             self._repeat_stranded()
 
-    def _cut(self, threads: int) -> None:
+    def _cut(self, ways: int) -> None:
         """A batch of twice the new width is cut again even if it has begun, since on average it is only half done."""
-        width = max(map(len, batches(self.job, self._finished, threads)), default=0)
+        width = max(map(len, batches(self.job, self._finished, ways)), default=0)
         for items in [items for items in self._running if len(items) >= 2 * width]:
             self._withdraw(items)
-        self._threads, self._waiting = threads, batches(self.job, [*self._finished, *self._running], threads)[::-1]
+        self._ways, self._waiting = ways, batches(self.job, [*self._finished, *self._running], ways)[::-1]
 
     def _repeat_stranded(self) -> None:
         """Give other workers a copy of each batch that lies with a silent or paused one. The first answer counts.

@@ -15,7 +15,7 @@ import coreg_dask
 from coreg_dask.cluster import view_cache
 from coreg_dask.cluster.allowance import Allowance
 from coreg_dask.cluster.sending import receive
-from coreg_dask.cluster.workers import is_leaving, is_paused, stop_profiler
+from coreg_dask.cluster.workers import helpers_of, is_leaving, is_paused, stop_profiler
 from coreg_dask.errors import Cancelled, RunError
 from coreg_dask.resampling.jobs import Arrays, Workspace
 from coreg_dask.store.source import ViewSource
@@ -56,7 +56,8 @@ def _do_batch(worker: Worker, topic: str, pickled: bytes | None, items: range) -
             stack.enter_context(view_cache.lease(key, partial(source, view), data.keep, allowance))
             for view, key in enumerate(data.keys)
         ]
-        workspace = Workspace(views, allowance.budget(worker.state.nthreads), check_cancelled, allowance.storage)
+        budget = allowance.budget(worker.state.nthreads)
+        workspace = Workspace(views, budget, check_cancelled, allowance.storage, helpers_of(worker))
         return job.run(workspace.given(design), design, items)
 
 

@@ -9,12 +9,14 @@ import numpy as np
 from coreg_dask.resampling.design import Design
 from coreg_dask.solvers.batch import Problem, Solution, solve
 from coreg_dask.solvers.columns import Columns, Storage
+from coreg_dask.solvers.sharing import NO_HELPERS, Helpers
 
 Arrays = dict[str, np.ndarray]
 """A job's results. Those of consecutive items are joined along the first axis."""
 
 FITS_IN_BATCH = 100
 """Enough to make the scans' products efficient, and few enough to keep several workers busy."""
+_NARROWEST = 25
 
 
 class Job(Protocol):
@@ -41,6 +43,12 @@ class Single:
     items = batch = 1
 
 
+class Fits:
+    """For jobs whose items are fits. A worker's idle threads help with a batch of them."""
+
+    batch = FITS_IN_BATCH
+
+
 Execute = Callable[[str, Job, Design], Arrays]
 """Does a whole job under a name: on a cluster, or inside one task with `Workspace.execute`."""
 Executor = Callable[[Sequence[str], np.ndarray], Execute]
@@ -58,6 +66,7 @@ class Workspace:
     """Called between steps; raises if the task is no longer wanted."""
     storage: Callable[[tuple[int, int], np.dtype], Storage] = np.empty
     """Makes room for a further view."""
+    helpers: Helpers = NO_HELPERS
 
     def given(self, design: Design) -> "Workspace":
         """The same views, with their gaps filled from this design's covariates."""
@@ -71,7 +80,7 @@ class Workspace:
         each = 4 * sum(view.width for view in self.views) + 4 * vectors * self.views[0].subjects
         parts = np.clip(np.ceil(len(problems) * each / self.budget), 1, len(problems))
         for part in np.array_split(np.arange(len(problems)), int(parts)):
-            yield from solve(self.views, [problems[i] for i in part], self.check_cancelled)
+            yield from solve(self.views, [problems[i] for i in part], self.check_cancelled, self.helpers)
 
     def execute(self, name: str, job: Job, design: Design) -> Arrays:
         """Do a whole job here. Batches are larger than on a cluster, so that more fits share each scan."""
@@ -93,6 +102,15 @@ def batches(job: Job, taken: Iterable[range] = (), threads: int = 1) -> list[ran
         count = -(-len(gap) // width)
         found += [gap[len(gap) * k // count : len(gap) * (k + 1) // count] for k in range(count)]
     return found
+
+
+def ways_to_cut(job: Job, threads: Sequence[int]) -> int:
+    """Into how many equal parts to cut a job, for workers with so many threads each.
+
+    Narrow batches each pay for whole scans, so a worker's threads share a wide one.
+    """
+    ways = min(sum(threads), job.items // _NARROWEST) if isinstance(job, Fits) else sum(threads)
+    return max(ways, len(threads), 1)
 
 
 def join(parts: Iterable[Arrays]) -> Arrays:

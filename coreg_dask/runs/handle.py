@@ -13,8 +13,7 @@ from coreg_dask.store.addresses import Address, resolve
 from coreg_dask.store.run_owner import SILENT_SECONDS, Status, read_status, request_cancel
 
 if TYPE_CHECKING:
-    from coreg_dask.runs.result import Result
-    from coreg_dask.runs.several import Overview
+    from coreg_dask.runs.result import Overview, Result
 
 _POLL_SECONDS = 0.25
 

@@ -21,7 +21,7 @@ from coreg_dask.report.replication import summarise_replication
 from coreg_dask.resampling.design import Design
 from coreg_dask.runs.matching import match, view_in
 from coreg_dask.runs.prediction import Predictions, results_of
-from coreg_dask.runs.result import Answer, Result
+from coreg_dask.runs.result import Printable, Result
 from coreg_dask.steps.association import associate_views
 from coreg_dask.steps.classes import balanced_error, confusion_matrix
 from coreg_dask.steps.loci import Association
@@ -36,7 +36,7 @@ SUFFIXES = "_scores.tsv", "_loci.tsv", ".html"
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Replication(Replicated, Answer):
+class Replication(Replicated, Printable):
     """How a run fares in new subjects. Printing it gives the answer in plain words.
 
     Attributes

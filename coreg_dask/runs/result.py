@@ -11,7 +11,7 @@ from coreg_dask.report.overview import summarise_outcomes
 from coreg_dask.report.summary import summarise
 
 
-class Answer:
+class Printable:
     """Prints as the `headline` and `conclusions` of its summary."""
 
     summary: Any
@@ -25,7 +25,7 @@ class Answer:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Result(Findings, Answer):
+class Result(Findings, Printable):
     """The records of a run's steps. Get one from `run`, or from `open_run(...).result()`.
 
     Printing it gives the answer in plain words.
@@ -73,7 +73,7 @@ class Result(Findings, Answer):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Overview(Outcomes[Result], Answer):
+class Overview(Outcomes[Result], Printable):
     """What `run` returns for several traits, or for an outcome of three or more classes.
 
     Printing it gives the answer in plain words.

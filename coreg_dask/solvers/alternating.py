@@ -71,7 +71,7 @@ class _Fit:
         self.views = [views[m] for m in self.order]
         self.terms = solver.terms(len(views))
         self.parts = [bool(self.terms.alpha_curvature), bool(self.terms.theta_curvature)]
-        self.lists, self.buffers = [Candidates() for _ in views], Buffers.of_this_thread()
+        self.lists = [Candidates() for _ in views]
         self.sweeps, self.scans, self.optimality, self.idle = 0, 0, np.inf, False
         y = np.zeros(len(rows)) if outcome is None else rows.outcome(outcome)[0]
         shape = len(views), 2, len(rows)
@@ -119,6 +119,7 @@ class _Fit:
 
     def improve(self) -> list[int]:
         """Solve on the candidates, and return the views whose other features now need a scan."""
+        self.buffers = Buffers.of_this_thread()  # Held here, they last until this thread's next fit.
         pool, tol = gather(self.views, self.rows, self.lists, self.buffers), self.solver.tol
         before = self.sweeps
         self._descend(pool, max(tol, _ROUGH))

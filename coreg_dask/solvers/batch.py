@@ -1,6 +1,6 @@
 """Advances many fits in step. A fit is a generator that yields scans and returns its solution."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
@@ -9,7 +9,9 @@ import numpy as np
 from coreg_dask.solvers.columns import Columns
 from coreg_dask.solvers.rows import Rows
 from coreg_dask.solvers.scan import Answer, Scan, Scanner
+from coreg_dask.solvers.sharing import NO_HELPERS, Helpers
 
+_WORTH_SHARING = 1_000_000  # values in the views. Smaller fits spend their time in Python, one thread at a time.
 T = TypeVar("T")
 Scanning = Generator[Scan, Answer, T]
 
@@ -58,32 +60,36 @@ class Problem:
 
 
 def solve(
-    views: Sequence[Columns], problems: Sequence[Problem], check_cancelled: Callable[[], None] = lambda: None
+    views: Sequence[Columns],
+    problems: Sequence[Problem],
+    check_cancelled: Callable[[], None] = lambda: None,
+    helpers: Helpers = NO_HELPERS,
 ) -> list[Solution]:
     """Fit all the problems, with one pass over a view for each round of their requests.
 
     `check_cancelled` is called between steps, and may raise to abandon the batch.
     """
     fits = [problem.solver.fit(views, problem.rows, problem.outcome) for problem in problems]
-    scanners = [Scanner(view, [problem.rows for problem in problems]) for view in views]
+    if sum(view.width * view.subjects for view in views) < _WORTH_SHARING:
+        helpers = NO_HELPERS
+    scanners = [Scanner(view, [problem.rows for problem in problems], helpers) for view in views]
     waiting: dict[int, Scan] = {}
     solutions: dict[int, Solution] = {}
 
-    def advance(i: int, answer: Answer | None) -> None:
-        check_cancelled()
-        try:
-            waiting[i] = next(fits[i]) if answer is None else fits[i].send(answer)
-        except StopIteration as end:
-            solutions[i] = end.value
+    def advance(answered: Iterator[tuple[int, Answer | None]]) -> None:
+        for i, answer in answered:
+            check_cancelled()
+            try:
+                waiting[i] = next(fits[i]) if answer is None else fits[i].send(answer)
+            except StopIteration as end:
+                solutions[i] = end.value
 
-    for i in range(len(fits)):
-        advance(i, None)
+    helpers.share(advance, [(i, None) for i in range(len(fits))])
     while waiting:
         for view in turn_order(views):
-            if served := [i for i, request in waiting.items() if request.view == view]:
+            if served := sorted(i for i, request in waiting.items() if request.view == view):
                 answers = scanners[view].answer([waiting.pop(i) for i in served])
-                for i, answer in zip(served, answers, strict=True):
-                    advance(i, answer)
+                helpers.share(advance, list(zip(served, answers, strict=True)))
     return [solutions[i] for i in range(len(fits))]
 
 

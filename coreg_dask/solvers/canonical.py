@@ -46,7 +46,7 @@ def ridge_pairs(
     views: Sequence[Columns], numbers: Sequence[int], rows: Rows, ridges: Sequence[float], count: int
 ) -> Scanning[Pairs]:
     """The leading ridge-CCA pairs, with scores of length 1. `numbers` are the views' numbers in the batch."""
-    signs = np.ones(len(rows))
+    signs = np.ones((len(views), len(views), len(rows)))
     if all(min(view.width, len(rows)) <= DENSE_LIMIT for view in views):
         spectra = [spectrum(view, rows) for view in views]
         duals, scores = ([axes * sizes[:, None] ** power for axes, sizes in spectra] for power in (-1, 1))
@@ -71,12 +71,12 @@ def leading_pairs(
     count: int,
     tol: float = _TOL,
 ) -> Scanning[Pairs]:
-    """Maximise the sum over pairs of views of score' diag(signs) score, where `multiply` turns a dual into a score.
+    """Maximise the sum over views m < q of score' diag(signs[m, q]) score. `multiply` turns a dual into a score.
 
     An infinite ridge constrains the length of the weights alone, which gives the cross-covariance's singular pairs.
     """
-    views, rng = range(len(ridges)), np.random.default_rng(0)
-    duals, scores = ([np.empty((0, len(signs))) for _ in views] for _ in range(2))
+    views, rng, size = range(len(ridges)), np.random.default_rng(0), int(signs.shape[2])
+    duals, scores = ([np.empty((0, size)) for _ in views] for _ in range(2))
 
     def extend(m: int, dual: np.ndarray) -> Scanning[float]:
         """Add to view m what is new in the weights of this dual vector, and return their length."""
@@ -85,7 +85,7 @@ def leading_pairs(
         for _ in range(2):
             known = scores[m] @ dual
             dual, score = dual - known @ duals[m], score - known @ scores[m]
-        if (new := dual @ score) <= max(1e-4 * whole, 0):
+        if (new := dual @ score) <= max(1e-4 * whole, (tol / 3) ** 2):  # Anything less may be rounding.
             return 0.0
         duals[m], scores[m] = np.vstack([duals[m], dual / new**0.5]), np.vstack([scores[m], score / new**0.5])
         return float(new**0.5)
@@ -93,16 +93,15 @@ def leading_pairs(
     worst = 0.0
     for component in range(count):
         for m in views:
-            yield from extend(
-                m, signs * scores[m - 1][-1] if m and len(scores[m - 1]) else rng.standard_normal(len(signs))
-            )
+            follows = m and len(scores[m - 1])
+            yield from extend(m, signs[m, m - 1] * scores[m - 1][-1] if follows else rng.standard_normal(size))
         while True:
             residual = 0.0
             for m in views:
                 pairs = _best(duals, scores, signs, ridges, count)
                 dual, score, value = pairs.duals[m][component], pairs.scores[m][component], pairs.values[component]
                 if value > 0:
-                    gradient = signs * sum(pairs.scores[q][component] for q in views if q != m)
+                    gradient = np.sum([signs[m, q] * pairs.scores[q][component] for q in views if q != m], axis=0)
                     held = dual if np.isinf(ridges[m]) else score + ridges[m] * dual
                     residual = max(residual, (yield from extend(m, gradient / value - held)))
             if residual <= tol or max(map(len, duals)) >= _MOST_VECTORS * (component + 1):
@@ -122,9 +121,10 @@ def _best(
         else:
             squares, mix = np.linalg.eigh(score @ score.T)
             whiteners.append(mix.T / np.sqrt(np.maximum(squares + ridge, 1e-300))[:, None])
-    white = np.vstack([whitener @ score for whitener, score in zip(whiteners, scores, strict=True)])
+    white = [whitener @ score for whitener, score in zip(whiteners, scores, strict=True)]
+    blocks = [[(one * signs[m, q]) @ two.T * (m != q) for q, two in enumerate(white)] for m, one in enumerate(white)]
     owner = np.repeat(np.arange(len(scores)), [len(score) for score in scores])
-    values, vectors = np.linalg.eigh((white * signs) @ white.T * (owner[:, None] != owner))
+    values, vectors = np.linalg.eigh(np.vstack([np.hstack(row) for row in blocks]))
     found = min(count, int(np.count_nonzero(values > 1e-12)))
     best, largest = np.zeros((count, len(values))), np.zeros(count)
     best[:found], largest[:found] = vectors.T[::-1][:found] * np.sqrt(len(scores)), values[::-1][:found]

@@ -1,6 +1,6 @@
 """A view as the solvers see it: raw columns, read a block or a few at a time, and never rescaled in place."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from copy import copy
 from typing import Any, Protocol
 
@@ -81,11 +81,6 @@ class Columns:
 
     def slices(self) -> list[slice]:
         return _slices(self.width, self.subjects)
-
-    def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
-        """Yield the raw values, a slice of features at a time."""
-        for here in self.slices():
-            yield here, self.raw[here]
 
     def locate(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """An array in memory that holds these features, and their rows in it."""

@@ -4,9 +4,9 @@ The products are float32, or where that is enough and faster, 16-bit integers. E
 square comes with an upper and a lower limit, and a feature is dropped only if its upper limit rules it out.
 """
 
-import math
+from collections.abc import Iterable
 from functools import cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import scipy.linalg  # noqa: F401  (loads the BLAS that numba calls)
@@ -17,53 +17,58 @@ from coreg_dask.solvers.columns import Columns
 from coreg_dask.solvers.compiled import kernel
 from coreg_dask.solvers.gaps import Fill
 from coreg_dask.solvers.memory import aligned
+from coreg_dask.solvers.registers import COLUMNS, LANES, float_step, half_float_step, integer_step
 
 # A column's variance on a fit's rows is a difference of float32 sums. Where less than this share of the larger one
 # is left, the column is doubtful, and is left to float64. That keeps every other square well within ERROR of exact.
 _DOUBTFUL = 2e-3
 ERROR = 5e-3
 _MOST_DOUBT = 0.25  # So is a column whose variance integers may have missed by this share.
-_FEWEST_ROUNDED, _ROUNDED_TILE = 8, 48  # Fewer vectors than the first leave a scan waiting for memory in any case.
+_FEWEST_ROUNDED = 8  # Fewer vectors leave a scan waiting for memory in any case.
+_TILE, _SPAN = 48, 384  # the columns and the subjects that our own steps take at a time
 
-# On AVX-512, OpenBLAS does not repack a product of up to a million multiplications. Tiles of twelve columns against
-# aligned panels stay under that limit, and run a third faster than one large product.
+# On AVX-512, OpenBLAS does not repack a product of up to a million multiplications. Tiles of twelve columns stay
+# under that limit, and run a third faster than one large product.
 _UNPACKED_LIMIT, _SMALL_TILE, _LARGE_TILE = 1_000_000, 12, 192
 _UNPACKED_CORES = {"SkylakeX", "Cooperlake", "SapphireRapids"}
 
+Arithmetic = Literal["integers", "blas", "ordered"]
+"""The last is float32 in a fixed order, for scans whose sums are used as they are."""
+
 
 class Panels(NamedTuple):
-    """Per-subject vectors laid out for BLAS, with room for their products with a tile."""
+    """Per-subject vectors laid out for their arithmetic, with room for their products with a tile."""
 
-    vectors: np.ndarray  # (panels, subjects, vectors in a panel)
-    parts: np.ndarray  # (panels, tile, vectors in a panel)
-    products: np.ndarray  # (tile, vectors and padding): the parts side by side
+    vectors: np.ndarray  # (panels, subjects, vectors in a panel); BLAS gets one panel
+    ordered: bool
+    products: np.ndarray  # (tile, vectors and padding)
     used: int
-    rounded: np.ndarray  # in place of the first two: (spans, panels, pairs of subjects, vectors in a panel, 2)
+    rounded: np.ndarray  # in place of `vectors`: (spans, panels, pairs of subjects, vectors in a panel, 2)
     units: np.ndarray  # (spans, panels, vectors in a panel)
     slack: np.ndarray  # (vectors,): the most that rounding can do to a product with a column of length 1
 
     @classmethod
-    def of(cls, subjects: int, vectors: list[tuple[np.ndarray, np.ndarray]], rounded: bool) -> "Panels":
+    def of(cls, subjects: int, vectors: list[tuple[np.ndarray, np.ndarray]], arithmetic: Arithmetic) -> "Panels":
         """Each vector is the subjects that it covers and its values there."""
-        total, widest = len(vectors), min(_widest_panel(subjects), 128)
-        tile, count, lanes = (_SMALL_TILE, -(-total // widest), 16) if widest else (_LARGE_TILE, min(total, 1), 4)
-        width = -(-total // max(count, 1))
-        width = width if width <= 4 else -(-width // lanes) * lanes
+        total, rounded = len(vectors), arithmetic == "integers"
+        tile, count, width = _TILE, -(-total // LANES), LANES
+        if arithmetic == "blas":
+            tile, count, width = _blas_tile(subjects), 1, total if total <= 4 else -(-total // 4) * 4
         flat = np.zeros((count * width, subjects), np.float32)
         for row, (index, values) in zip(flat, vectors, strict=False):
             row[index] = values
         pairs, units, slack = integers.pack(flat[: total * rounded])
-        if rounded:
-            nothing, products = np.empty((0, 0, 0), np.float32), aligned((_ROUNDED_TILE, math.prod(units.shape[1:])))
-            return cls(nothing, nothing, products, total, pairs, units, slack)
-        laid, parts = aligned((count, subjects, width)), aligned((count, tile, width))
-        laid[:] = flat.reshape(count, width, subjects).transpose(0, 2, 1)
-        products = parts[0] if count == 1 else aligned((tile, count * width))
-        return cls(laid, parts, products, total, pairs, units, np.zeros(total, np.float32))
+        laid = aligned((0 if rounded else count, subjects, width))
+        laid[:] = flat.reshape(count, width, subjects).transpose(0, 2, 1)[: len(laid)]
+        slack = slack if rounded else np.zeros(total, np.float32)
+        return cls(laid, arithmetic == "ordered", aligned((tile, count * width)), total, pairs, units, slack)
+
+    def with_own_room(self) -> "Panels":
+        return self._replace(products=aligned(self.products.shape))
 
 
-def pays_to_round(vectors: int) -> bool:
-    return integers.FASTER and vectors >= _FEWEST_ROUNDED
+def choose_arithmetic(vectors: int, summed: bool) -> Arithmetic:
+    return "ordered" if summed else "integers" if integers.FASTER and vectors >= _FEWEST_ROUNDED else "blas"
 
 
 class Variances(NamedTuple):
@@ -141,16 +146,22 @@ class Tally(NamedTuple):
         return self._replace(**wider)  # type: ignore[arg-type]
 
 
-def pass_over(view: Columns, vectors: Panels, weights: Panels, variances: Variances, tally: Tally) -> Tally:
-    """Tally a view.
+def pass_over(
+    view: Columns, blocks: Iterable[slice], vectors: Panels, weights: Panels, variances: Variances, tally: Tally
+) -> Tally:
+    """Tally these blocks of a view. Other threads may do other blocks meanwhile, with tallies of their own.
 
     `vectors` holds every request's first vector, and then the second ones. Where `weights` holds each slot's weights,
     `vectors` goes on with every slot's first basis vector of the covariates, then every slot's second, and so on, and
     `variances` is filled in on the way.
     """
-    span = 2 * vectors.rounded.shape[2] if vectors.units.size else view.subjects
+    vectors, weights = vectors.with_own_room(), weights.with_own_room()
+    span = view.subjects + (-view.subjects % LANES if vectors.ordered else 0)
+    span = 2 * vectors.rounded.shape[2] if vectors.units.size else span
     tiles = aligned((2, len(vectors.products), span)), aligned((len(vectors.products), span), np.int16)
-    for here, raw in view.blocks():
+    tiles[0][:] = 0
+    for here in blocks:
+        raw = view.raw[here]
         tally, own = tally.with_room(len(raw)), Variances(*(each[here] for each in variances))
         scaling = Scaling(view.missing, view.centre[here], view.shrink[here], view.fill.of(here))
         _block(raw, scaling, here.start, *tiles, vectors, weights, own, tally)
@@ -158,10 +169,9 @@ def pass_over(view: Columns, vectors: Panels, weights: Panels, variances: Varian
 
 
 @cache
-def _widest_panel(subjects: int) -> int:
-    """The most vectors that a small tile can meet without being repacked; 0 where small tiles do not pay."""
+def _blas_tile(subjects: int) -> int:
     unpacked = all(lib.get("architecture") in _UNPACKED_CORES for lib in threadpool_info() if lib["user_api"] == "blas")
-    return _UNPACKED_LIMIT // (_SMALL_TILE * subjects) // 64 * 64 if unpacked else 0
+    return _SMALL_TILE if unpacked and _SMALL_TILE * subjects * _FEWEST_ROUNDED <= _UNPACKED_LIMIT else _LARGE_TILE
 
 
 @kernel
@@ -191,8 +201,10 @@ def _block(
                 if panels.units.size:
                     count = min(span, raw.shape[1] - subject)
                     _multiply_rounded(values[:size], count, rounded, lengths[k], panels, subject // span)
+                elif panels.ordered:
+                    _multiply_in_order(values[:size], panels)
                 elif panels.used:
-                    _multiply(values[:size], panels)
+                    np.dot(values[:size], panels.vectors[0], panels.products[:size])
         here, doubt = variances.precision[start : start + size], variances.doubt[start : start + size]
         np.sqrt(lengths, lengths)
         if weights.used:
@@ -260,20 +272,23 @@ def _multiply_rounded(
         for i in range(tile.shape[1]):
             rounded[j, i] = np.int32(np.rint(tile[j, i] * factor))
     for panel in range(len(vectors)):
-        for j in range(0, len(tile), integers.COLUMNS):
-            integers.step(rounded, sizes, j, vectors, units, panel, (subjects + 1) // 2, out)  # type: ignore[call-arg]
+        for j in range(0, len(tile), COLUMNS):
+            integer_step(rounded, sizes, j, vectors, units, panel, (subjects + 1) // 2, out)  # type: ignore[call-arg]
 
 
 @kernel
-def _multiply(tile: np.ndarray, panels: Panels) -> None:
-    vectors, parts, products = panels[:3]
-    for panel in range(len(vectors)):
-        np.dot(tile, vectors[panel], parts[panel, : len(tile)])
-        if len(vectors) > 1:
-            offset = np.uint64(panel * parts.shape[2])
-            for j in range(len(tile)):
-                for k in range(np.uint64(parts.shape[2])):
-                    products[j, offset + k] = parts[panel, j, k]
+def _multiply_in_order(tile: np.ndarray, panels: Panels) -> None:
+    """A step may reach beyond `tile`, into the rest of its room."""
+    out, subjects = panels.products, panels.vectors.shape[1]
+    out.ravel()[:] = 0
+    for start in range(0, subjects, _SPAN):
+        for panel in range(len(panels.vectors)):
+            vectors, stop = panels.vectors[panel], min(start + _SPAN, subjects)
+            for j in range(0, len(tile), COLUMNS):
+                if panels.used - panel * LANES > LANES // 2:
+                    float_step(tile, j, start, stop, vectors, 0, out, panel * LANES)
+                else:
+                    half_float_step(tile, j, start, stop, vectors, 0, out, panel * LANES)
 
 
 @kernel
@@ -405,11 +420,15 @@ def _prune(tally: Tally, request: int) -> None:
 
 @kernel
 def _return(products: np.ndarray, precision: np.ndarray, tile: np.ndarray, tally: Tally) -> None:
-    scaled = np.empty((len(tally.backward), len(tile)), np.float32)
+    count = len(tally.backward)
+    scaled = np.zeros((count + -count % COLUMNS, len(tile)), np.float32)
     for k, request in enumerate(tally.backward):
         for j in range(len(tile)):
             scaled[k, j] = products[j, request] * precision[j, tally.slots[request]]
-    sums = np.dot(scaled, tile)
-    for k in range(len(sums)):
-        for i in range(sums.shape[1]):
+    sums = np.zeros((len(scaled), tile.shape[1]), np.float32)
+    for subject in range(0, tile.shape[1], LANES):
+        for k in range(0, count, COLUMNS):
+            float_step(scaled, k, 0, len(tile), tile, subject, sums, subject)
+    for k in range(count):
+        for i in range(tally.returned.shape[1]):
             tally.returned[k, i] += sums[k, i]

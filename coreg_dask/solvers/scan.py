@@ -1,14 +1,15 @@
 """One pass over a view for many fits: their vectors meet each block of columns in one matrix product."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from coreg_dask.solvers.columns import Columns
-from coreg_dask.solvers.products import ERROR, Panels, Tally, Variances, pass_over, pays_to_round
+from coreg_dask.solvers.products import ERROR, Arithmetic, Panels, Tally, Variances, choose_arithmetic, pass_over
 from coreg_dask.solvers.rows import Rows
+from coreg_dask.solvers.sharing import NO_HELPERS, Helpers
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,11 @@ class Scan:
     base: float = 0.0
     back: bool = False
 
+    @property
+    def summed(self) -> bool:
+        """Whether the fit uses a sum from the scan as it is, and not only its proposals."""
+        return bool(self.share or self.back)
+
 
 class Answer(NamedTuple):
     features: np.ndarray
@@ -44,49 +50,65 @@ class Answer(NamedTuple):
 class Scanner:
     """Answers a batch's requests on one view. Its first pass also measures every column on each set of rows."""
 
-    def __init__(self, view: Columns, owners: Sequence[Rows]) -> None:
-        self.view = view
+    def __init__(self, view: Columns, owners: Sequence[Rows], helpers: Helpers = NO_HELPERS) -> None:
+        self.view, self.helpers = view, helpers
         self.slot = {rows: slot for slot, rows in enumerate(dict.fromkeys(owners))}
         self.variances = Variances.empty(view.width, len(self.slot))
         self.doubtful: dict[Rows, np.ndarray] = {}
+        self.in_order = False
+        """Whether the variances were measured in an order that no other fit can change."""
 
     def answer(self, requests: Sequence[Scan]) -> list[Answer]:
         # A fold's grid points all open with the same request.
         keys = [(r.rows, r.count, r.floor, r.share, r.base, r.back, r.vectors.tobytes()) for r in requests]
         distinct = dict(sorted(zip(keys, requests, strict=True), key=lambda pair: -len(pair[1].vectors)))
-        answers = dict(zip(distinct, self._pass(list(distinct.values())), strict=True))
+        answers = dict(zip(distinct, self._answer(list(distinct.values())), strict=True))
         return [answers[key] for key in keys]
 
-    def _pass(self, requests: list[Scan]) -> list[Answer]:
+    def _answer(self, requests: list[Scan]) -> list[Answer]:
+        """Helpers share the columns. A sum would depend on how those were shared, so then they share the requests."""
+        if not any(r.summed for r in requests):
+            return self._pass(requests, self.helpers)
+        if not self.in_order:
+            self.variances, self.doubtful = Variances.empty(self.view.width, len(self.slot)), {}
+            self.in_order = True
+            return self._pass(requests, NO_HELPERS)
+        step, answers = -(-len(requests) // (1 + self.helpers.free())), {}
+        self.helpers.share(
+            lambda starts: [answers.update({at: self._pass(requests[at : at + step], NO_HELPERS)}) for at in starts],
+            range(0, len(requests), step),
+        )
+        return [answer for at in sorted(answers) for answer in answers[at]]
+
+    def _pass(self, requests: list[Scan], helpers: Helpers) -> list[Answer]:
         fresh = [] if self.doubtful else list(self.slot)
         groups = [(r.rows, r.vectors) for r in requests], list(zip(fresh, _bases(fresh), strict=True))
-        summed = any(r.share or r.back for r in requests)  # A sum is used as it is, so it needs float32.
-        if summed and self.variances.doubt.any():
-            self.variances, self.doubtful = Variances.empty(self.view.width, len(self.slot)), {}
-            return self._pass(requests)
-        rounded = not summed and pays_to_round(sum(len(each) for group in groups for _, each in group))
-        vectors, weights = (
-            self._panels(rounded, *groups),
-            self._panels(rounded, [(rows, rows.root[None]) for rows in fresh]),
-        )
-        tally = Tally.start(
-            pairs=sum(len(r.vectors) == 2 for r in requests),
-            slots=[self.slot[r.rows] for r in requests],
-            wanted=[r.count for r in requests],
-            floors=[r.floor for r in requests],
-            shares=[r.share for r in requests],
-            bases=[r.base for r in requests],
-            backward=[i for i, r in enumerate(requests) if r.back],
-            subjects=self.view.subjects,
-        )
-        tally = pass_over(self.view, vectors, weights, self.variances, tally)
+        count = sum(len(each) for group in groups for _, each in group)
+        arithmetic = choose_arithmetic(count, any(r.summed for r in requests))
+        vectors = self._panels(arithmetic, *groups)
+        weights = self._panels(arithmetic, [(rows, rows.root[None]) for rows in fresh])
+
+        def tally_of(blocks: Iterator[slice]) -> Tally:
+            tally = Tally.start(
+                pairs=sum(len(r.vectors) == 2 for r in requests),
+                slots=[self.slot[r.rows] for r in requests],
+                wanted=[r.count for r in requests],
+                floors=[r.floor for r in requests],
+                shares=[r.share for r in requests],
+                bases=[r.base for r in requests],
+                backward=[i for i, r in enumerate(requests) if r.back],
+                subjects=self.view.subjects,
+            )
+            return pass_over(self.view, blocks, vectors, weights, self.variances, tally)
+
+        tallies = helpers.share(tally_of, self.view.slices())
         precision, marked = self.variances.precision, np.flatnonzero(self.variances.marked)
         for slot, rows in enumerate(fresh):
             self.doubtful[rows] = self._varying(rows, marked[precision[marked, slot].view(np.int32) < 0])
-        returned = dict(zip(tally.backward.tolist(), tally.returned, strict=True))
-        return [self._finish(request, tally, i, returned.get(i)) for i, request in enumerate(requests)]
+        returned = dict(zip(tallies[0].backward.tolist(), tallies[0].returned, strict=True))
+        return [self._finish(request, tallies, i, returned.get(i)) for i, request in enumerate(requests)]
 
-    def _panels(self, rounded: bool, *groups: list[tuple[Rows, np.ndarray]]) -> Panels:
+    def _panels(self, arithmetic: Arithmetic, *groups: list[tuple[Rows, np.ndarray]]) -> Panels:
         """Lay out each group's first vectors, then its second ones, and so on."""
         laid = [
             (rows.index, vectors[k] * rows.root)
@@ -95,7 +117,7 @@ class Scanner:
             for rows, vectors in group
             if k < len(vectors)
         ]
-        return Panels.of(self.view.subjects, laid, rounded)
+        return Panels.of(self.view.subjects, laid, arithmetic)
 
     def _varying(self, rows: Rows, features: np.ndarray) -> np.ndarray:
         """Most columns that a scan cannot measure are rare alleles that these rows lack."""
@@ -104,7 +126,7 @@ class Scanner:
             varies[here] = factor > 0
         return features[varies]
 
-    def _finish(self, request: Scan, tally: Tally, i: int, sums: np.ndarray | None) -> Answer:
+    def _finish(self, request: Scan, tallies: list[Tally], i: int, sums: np.ndarray | None) -> Answer:
         """Add the doubtful columns in float64, and drop what the final thresholds exclude."""
         rows, doubtful = request.rows, self.doubtful[request.rows]
         back = None if sums is None else rows.residual(rows.enter(sums))
@@ -114,9 +136,11 @@ class Scanner:
             exact[here] = np.square(products).sum(axis=0)
             if back is not None:
                 back += products[0] @ columns
-        features = np.concatenate([tally.features[i, : tally.found[i]], doubtful])
-        squares, lowest = (np.concatenate([each[i, : tally.found[i]], exact]) for each in (tally.squares, tally.lowest))
-        total = tally.totals[i] + exact.sum()
+        features, squares, lowest = (
+            np.concatenate([*(getattr(each, name)[i, : each.found[i]] for each in tallies), last])
+            for name, last in (("features", doubtful), ("squares", exact), ("lowest", exact))
+        )
+        total = tallies[0].totals[i] + exact.sum()
         least = max(request.floor, request.share * total)
         if len(squares) > request.count:
             least = max(least, np.partition(lowest, -request.count)[-request.count])

@@ -21,9 +21,10 @@ from coreg_dask.solvers.scan import Scan
 Sparse = tuple[np.ndarray, np.ndarray]  # sorted features, and weights with the features on the last axis
 
 _NEAR = 0.85  # of the threshold makes a feature a candidate
-_PLAIN_STEPS, _LAST_SHORTCUT = 2, 40  # Between these steps, each scan is followed by steps on the candidates alone.
+_PLAIN_STEPS, _LAST_SHORTCUT = 4, 40  # Between these steps, each scan is followed by steps on the candidates alone.
 _CLOSER, _MOST_STEPS = 0.01, 30  # Those go on until they move this share of the scan's step.
 _MOST_VALUES = 4_000_000  # in a view's candidates
+_RESOLVED = 1e-3  # Once components are taken out, float32 resolves a start no more finely than this.
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,8 @@ class SparseCanonical:
         signs, worst, steps = np.ones((len(views), len(views), len(rows))), 0.0, 0
         close = min(self.tol * 10, max(*self.lam, 1e-5))  # Thresholding wipes out any smaller error of the start.
         for _ in range(self.components):
-            common, ridges = signs[np.triu_indices(len(views), 1)].mean(axis=0), [np.inf] * len(views)
-            start = yield from leading_pairs(lambda m, dual: sides[m].multiply(dual), common, ridges, 1, close)
+            ridges = [np.inf] * len(views)
+            start = yield from leading_pairs(lambda m, dual: sides[m].multiply(dual), signs, ridges, 1, close)
             scores, move = [score[0] for score in start.scores], np.inf
 
             def dual(m: int, scores: list[np.ndarray] = scores, signs: np.ndarray = signs) -> np.ndarray:
@@ -61,6 +62,7 @@ class SparseCanonical:
             for m, q in combinations(range(len(views)), 2):
                 shared[m, q] = shared[q, m] = scores[m] @ (signs[m, q] * scores[q])
             worst, signs = max(worst, move), np.concatenate([signs, -shared], axis=2)
+            close = max(close, _RESOLVED)
             for side, score in zip(sides, scores, strict=True):
                 side.keep(score)
         return Solution.unsupervised(
@@ -100,9 +102,12 @@ class _Side:
         """The score of the weights that this dual vector stands for."""
         own, extra, weights = dual[: len(self.rows)], dual[len(self.rows) :], self.earlier[1]
         product = yield from gram_product(self.number, self.rows, own)
-        return np.concatenate(
-            [product + extra @ self.earlier_scores, self.earlier_scores @ own + weights @ (extra @ weights)]
-        )
+        known = np.concatenate([extra @ self.earlier_scores, self.earlier_scores @ own + weights @ (extra @ weights)])
+        # In a narrow view, the subjects' rows can all but cancel those of the earlier components.
+        if len(extra) and own @ product + dual @ known < _RESOLVED * (own @ product):
+            chunks = self.rows.chunks(self.view, np.arange(self.view.width))
+            product = np.sum([(columns @ own) @ columns for _, columns, _ in chunks], axis=0)
+        return known + np.pad(product, (0, len(extra)))
 
     def update(self, dual: np.ndarray) -> Scanning[tuple[np.ndarray, float]]:
         """Scale, soft-threshold and scale again. Return the new score, and the furthest that a weight moved."""

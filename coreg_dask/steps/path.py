@@ -10,7 +10,7 @@ import pandas as pd
 from coreg_dask.models.base import Model, Point
 from coreg_dask.resampling.design import Design
 from coreg_dask.resampling.draws import draw
-from coreg_dask.resampling.jobs import FITS_IN_BATCH, Arrays, Workspace
+from coreg_dask.resampling.jobs import Arrays, Fits, Workspace
 from coreg_dask.solvers.batch import Problem
 from coreg_dask.steps.fits import Coefficients, pack
 from coreg_dask.steps.setup import Context, Convergence, Setup
@@ -20,14 +20,13 @@ _FACTORS = np.geomspace(2, 0.5, 9)
 
 
 @dataclass(frozen=True)
-class PathFits:
+class PathFits(Fits):
     """Every point on the first resample, then on the second."""
 
     model: Model
     points: list[Point]
     scheme: str
     resamples: int = field(compare=False)
-    batch = FITS_IN_BATCH
 
     @property
     def items(self) -> int:

@@ -12,7 +12,7 @@ from coreg_dask.models.base import Model, Point
 from coreg_dask.readers.region_sets import RegionSet
 from coreg_dask.resampling.design import Design
 from coreg_dask.resampling.draws import draw
-from coreg_dask.resampling.jobs import FITS_IN_BATCH, Arrays, Workspace
+from coreg_dask.resampling.jobs import Arrays, Fits, Workspace
 from coreg_dask.resampling.rules import Bound, FalseSelectionBound, Frequencies, SelectionRule, choose_rule
 from coreg_dask.settings import THRESHOLD, check_count
 from coreg_dask.solvers.batch import Problem, Solution
@@ -27,7 +27,7 @@ _PROFILED = 60  # features of each view
 
 
 @dataclass(frozen=True)
-class Refits:
+class Refits(Fits):
     """Item 0 is the fit to all subjects, with its predictor and each view's constant features. Item i is resample i."""
 
     model: Model
@@ -36,7 +36,6 @@ class Refits:
     """Of the fit to all subjects. It differs from the refits' only under a bound on false selections."""
     scheme: str
     resamples: int = field(compare=False)
-    batch = FITS_IN_BATCH
 
     @property
     def items(self) -> int:

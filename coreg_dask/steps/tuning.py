@@ -11,7 +11,7 @@ import pandas as pd
 from coreg_dask.models.base import Model, Point
 from coreg_dask.resampling.design import Design
 from coreg_dask.resampling.draws import deal_folds
-from coreg_dask.resampling.jobs import FITS_IN_BATCH, Arrays, Execute, Single, Workspace
+from coreg_dask.resampling.jobs import Arrays, Execute, Fits, Single, Workspace
 from coreg_dask.resampling.scores import HeldOut, apply_fit, is_sizeable
 from coreg_dask.settings import Settings
 from coreg_dask.solvers.batch import Problem
@@ -71,13 +71,12 @@ class DefaultPoints(Single):
 
 
 @dataclass(frozen=True, eq=False)
-class FoldFits:
+class FoldFits(Fits):
     """Every point on the first fold, then on the second. A fold's points share their column scales and first scan."""
 
     model: Model
     points: list[Point]
     fold: np.ndarray
-    batch = FITS_IN_BATCH
 
     @property
     def items(self) -> int:

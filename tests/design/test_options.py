@@ -85,7 +85,7 @@ def test_on_the_command_line(options, message, stored, tmp_path):
     ("options", "message"),
     [
         ({"outcome": np.arange(60.0)}, "`outcome` goes by name"),
-        ({"outcome": ["score", "age"]}, "`outcome` goes by name"),
+        ({"outcome": [1.5, 2.5]}, "`outcome` goes by name"),
         ({"outcome": None, "positive": 1}, "no `outcome`"),
         ({"outcome": None, "model": "lasso"}, "name an `outcome`"),
         ({"outcome": None}, "name an `outcome`"),

@@ -85,9 +85,10 @@ def test_two_classes_equal_zero_and_one(well, ill, positive, study, samples):
 def test_one_level_against_the_rest_is_stratified_and_scored(tune, samples):
     dx = np.where(samples["ill"], "Basal", np.where(ROW % 2, "Her2", "LumA"))
     tuned = tune({"dx": dx}, "DX", positive="basal")
-    assert tuned.scores == tune({}, "ill").scores
+    assert_array_equal(tuned.setup.cohort.design.outcome, samples["ill"])
     assert tuned.scores["auc"] > 0.8
     assert samples["ill"].groupby(tuned.folds).sum().tolist() == [8, 8, 8]
+    assert np.ptp(pd.crosstab(tuned.folds.to_numpy(), dx).to_numpy(), axis=0).max() <= 1
 
 
 def test_a_score_of_0_1_2_is_a_measurement(tune, study, samples):

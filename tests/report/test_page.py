@@ -158,10 +158,10 @@ def test_names_stay_text_in_the_page_the_figures_and_the_tables(arrays, tmp_path
             cells = {cell for row in csv.reader(file, delimiter="\t") for cell in row}
         assert "'=1+1" in cells and "=1+1" not in cells
 
-    assert "command" not in page.parts, "the command line cannot name a covariate with a comma"
     monkeypatch.chdir(tmp_path)
     study.save("study.zarr")
-    exec(page["call"], {})
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run(page["command"], shell=True, env=os.environ | {"PATH": path}, check=True)
     assert files("results")["selection_a.tsv"] == files("first")["selection_a.tsv"]
 
 

@@ -4,8 +4,6 @@ from hypothesis import strategies as st
 
 from coreg_dask.resampling.design import Design
 from coreg_dask.resampling.draws import deal_folds, draw, exchange
-from coreg_dask.resampling.jobs import batches
-from coreg_dask.steps.stability import Refits
 
 seeds = st.integers(0, 2**32)
 
@@ -66,11 +64,3 @@ def test_an_exchange_swaps_whole_families(seed):
     order = exchange(families, np.random.default_rng(seed))
     assert sorted(order) == list(range(60)) and (order != np.arange(60)).any()
     assert whole_families(families[order], families)
-
-
-@given(st.integers(1, 400), st.integers(1, 400))
-def test_batches_cover_a_job_once_and_an_extension_keeps_the_finished_ones(first, second):
-    done, job = batches(Refits(None, None, None, "", first)), Refits(None, None, None, "", second)
-    plan = batches(job, done)
-    assert [item for items in plan for item in items] == list(range(job.items))
-    assert second < first or set(done) <= set(plan)

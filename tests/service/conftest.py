@@ -1,7 +1,12 @@
+import signal
+
 import pytest
 
 import coreg_dask as cd
 from tests.service.harness import OPTIONS, WITH_LOCI, Cluster, Gate, Processes, files, tables
+
+# A shell starts background jobs with Ctrl-C ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

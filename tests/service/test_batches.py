@@ -17,9 +17,10 @@ from coreg_dask.analysis.options import prepare
 from coreg_dask.analysis.pipeline import begin, take_steps
 from coreg_dask.cluster.clients import ClusterChoice
 from coreg_dask.resampling.design import Design
-from coreg_dask.resampling.jobs import Single, Workspace, batches, join
+from coreg_dask.resampling.jobs import Single, Workspace, batches, join, ways_to_cut
 from coreg_dask.resampling.rules import FixedThreshold
 from coreg_dask.solvers.columns import Columns
+from coreg_dask.steps.stability import Refits
 from coreg_dask.store.checkpoints import Checkpoints
 from tests.service.harness import PATIENCE
 
@@ -34,6 +35,12 @@ def items_of(ranges):
 )
 def test_each_thread_gets_as_many_batches_and_they_are_as_wide_as_can_be(items, threads, widths):
     assert sorted(map(len, batches(SimpleNamespace(items=items, batch=50), threads=threads))) == widths
+
+
+@pytest.mark.parametrize(("threads", "ways"), [([], 1), ([2], 2), ([16], 4), ([1] * 8, 8), ([8] * 8, 8)])
+def test_a_workers_threads_share_wide_batches_of_fits_but_take_other_items_each_for_itself(threads, ways):
+    assert ways_to_cut(Refits(None, None, None, "", 100), threads) == ways
+    assert ways_to_cut(SimpleNamespace(items=101), threads) == max(sum(threads), 1)
 
 
 @given(st.sets(st.integers(0, 200)), st.sampled_from([1, 6, 50]), st.integers(1, 40))

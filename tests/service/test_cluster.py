@@ -50,7 +50,7 @@ def test_a_live_run_is_respected_and_a_killed_one_taken_over(cluster, study, exp
     cluster.gate.set("hold")
     command = cluster.run(study, tmp_path)
     cluster.gate.midway(tmp_path)
-    with pytest.raises(cd.RunError, match=r"Another run is using this folder .*refits, 30 of 121"):
+    with pytest.raises(cd.RunError, match=r"Another run is using this folder .*refits, 60 of 121"):
         cd.run(study, tmp_path, client=cluster.client, **OPTIONS)
     assert cd.open_run(tmp_path).progress().state == "running"
 
@@ -119,8 +119,8 @@ def test_detach_status_cancel_and_resume(cluster, study, expected, processes, tm
     cluster.gate.set("hold")
     assert "Submitted" in said(cluster.run(study, tmp_path, "--detach"))
     cluster.gate.midway(tmp_path)
-    assert said(processes.command("status", tmp_path)).startswith("running at refits, 30 of 121")
-    assert said(processes.command("cancel", tmp_path)).startswith("cancelled at refits, 30 of 121")
+    assert said(processes.command("status", tmp_path)).startswith("running at refits, 60 of 121")
+    assert said(processes.command("cancel", tmp_path)).startswith("cancelled at refits, 60 of 121")
     said(processes.command("status", "--wait", tmp_path), 1)
     until(lambda: is_empty(cluster))
     assert committed(tmp_path) == [(0, 30)]
@@ -138,7 +138,7 @@ def test_waiting_shows_a_stage_to_its_end(cluster, study, tmp_path, capsys):
     cluster.gate.midway(tmp_path)
     with pytest.raises(TimeoutError, match="running at refits"):
         job.wait(0)
-    assert "30/121" in capsys.readouterr().err
+    assert "60/121" in capsys.readouterr().err
     cluster.gate.set()
     assert job.wait().state == "done"
     assert set(re.findall(r"(\d+)/121", capsys.readouterr().err)) == {"121"}

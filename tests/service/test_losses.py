@@ -32,7 +32,7 @@ def test_a_study_in_memory_outlives_the_only_worker(own_cluster, simulation, exp
             call.result(PATIENCE)
         finally:
             own_cluster.client.close()
-    assert gate.batches() == [(40, 80), (80, 121)]
+    assert gate.batches() == [(60, 121)]
     assert tables(tmp_path) == expected
 
 
@@ -41,18 +41,18 @@ def test_batches_follow_a_cluster_that_grows_and_resume_on_any_other(own_cluster
     gate.set("hold")
     command = own_cluster.run(study, tmp_path, analysis=WITH_LOCI)
     gate.midway(tmp_path)
-    assert gate.batches() == [(0, 40), (40, 80)]
+    assert gate.batches() == [(0, 60), (60, 121)]
     own_cluster.add_workers(1, "--nthreads=8")
-    until(lambda: len([start for start, stop in gate.batches() if stop - start == 9]) == 9)
+    until(lambda: len(gate.batches()) == 6)
     gate.set()
     said(command)
-    assert committed(tmp_path) == [(0, 40), *((start, start + 9) for start in range(40, 121, 9))]
+    assert committed(tmp_path) == [(0, 60), (60, 75), (75, 90), (90, 105), (105, 121)]
     assert files(tmp_path) == with_loci
 
     (refits,) = tmp_path.glob("run.zarr/checkpoints/refits-*")
     shutil.copytree(refits.parent, (again := tmp_path / "again") / "run.zarr/checkpoints")
     (again / "run.zarr/owners").mkdir()
-    for name in ("49-58", "94-103", "103-112"):
+    for name in ("60-75", "90-105"):
         (again / refits.relative_to(tmp_path) / f"{name}.npz").unlink()
     kept = committed(again)
     gate.set()

@@ -49,7 +49,7 @@ def test_a_run_in_a_bucket(minio, simulation, expected, processes, gate):
         with pytest.raises(cd.RunError, match="Another run is using"):
             cd.run(STUDY, OUTPUT, client=cluster.client, **OPTIONS)
         assert said(processes.command("cancel", OUTPUT)).startswith("cancelled")
-        assert committed(OUTPUT) == [(0, 40)]
+        assert committed(OUTPUT) == [(0, 60)]
         until(cluster.is_idle)
         gate.set()
         cd.submit(STUDY, OUTPUT, client=cluster.client, **OPTIONS).result(progress=False)

@@ -1,3 +1,5 @@
+from threading import Barrier, get_ident
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ from coreg_dask.resampling.jobs import Workspace
 from coreg_dask.solvers.batch import Problem, solve
 from coreg_dask.solvers.columns import Columns
 from coreg_dask.solvers.rows import Rows
+from coreg_dask.solvers.sharing import Helpers
 from tests.solvers.oracle import planted
 
 VIEWS, Y = planted(0, subjects=70, widths=(2500, 1500))
@@ -67,3 +70,31 @@ def test_a_fits_route_does_not_depend_on_its_batch_the_budget_or_the_storage(gam
     on_disk = [Columns(DiskMatrix(view.T.shape, view.dtype, tmp_path), [(0, view.T)]) for view in VIEWS]
     problems = [Problem(solver, Rows(each, COVARIATES), Y) for each in DRAWS]
     assert_same(together, list(Workspace(on_disk, budget=300_000).solve(problems)))
+
+
+@pytest.mark.parametrize("model", [cd.MTCoReg(0.5), cd.SparseCCA(components=2)], ids=["proposals", "sums"])
+def test_no_bit_of_a_fit_depends_on_its_batch_or_on_helping_threads(model):
+    views, y = planted(1, subjects=70, widths=(17_000, 9_000))
+    views, solver = [Columns.of(view) for view in views], model.model.solver(cd.Point(0.5, (0.15, 0.06)), True)
+    solver = solver if model.model.predicts else model.model.solver(cd.Point(1.0, (0.04, 0.05)), False)
+    problems, threads = [Problem(solver, Rows(each, COVARIATES), y) for each in DRAWS[:18]], set()
+    together = solve(views, problems)
+    assert_same(together[:2], [solve(views, [each])[0] for each in problems[:2]])
+    assert_same(together[5:14], solve(views, problems[5:14]))
+    assert_same(together, solve(views, problems, lambda: threads.add(get_ident()), Helpers(lambda: 3)))
+    assert len(threads) > 1
+
+
+def test_helpers_are_lent_once_and_come_back_after_an_error():
+    helpers, both = Helpers(lambda: 1), Barrier(2, timeout=60)
+
+    def work(items):
+        both.wait()
+        inner = helpers.share(list, "ab")
+        both.wait()
+        return inner
+
+    assert helpers.share(work, "abc") == [[["a", "b"]]] * 2
+    with pytest.raises(ZeroDivisionError):
+        helpers.share(lambda items: [1 / item for item in items], [1, 0, 1])
+    assert helpers.free() == 1

@@ -4,6 +4,7 @@ import pytest
 from scipy.linalg import eigh, subspace_angles
 
 import coreg_dask as cd
+from coreg_dask.solvers.canonical import leading_pairs
 from tests.solvers.oracle import planted, sparse_cca, standardise
 
 
@@ -72,3 +73,25 @@ def test_the_ridge_start_needs_no_outcome():
     model = cd.MTCoReg(1.0, 0.3, init="ridge").fit(views)
     assert model.converged_ and not model.alpha_[0].any()
     assert all(np.abs(theta).argmax() < 4 for theta in model.theta_)
+
+
+@pytest.mark.parametrize("widths", [(1200, 30, 20), (600, 12)])
+def test_the_start_of_a_later_component_is_the_deflated_matrixs_leading_pair(widths, monkeypatch):
+    values, lam = [], (0.1, 0.2, 0.2)[: len(widths)]
+
+    def recorded(*arguments):
+        pairs = yield from leading_pairs(*arguments)
+        values.append(pairs.values[0])
+        return pairs
+
+    monkeypatch.setattr("coreg_dask.solvers.sparse_canonical.leading_pairs", recorded)
+    for seed in range(3):
+        views, _ = planted(seed, subjects=80, widths=widths, strength=2)
+        first = np.vstack(cd.SparseCCA(lam, components=2, tol=1e-7).fit(views).theta_)[:, :1]
+        joined, owner = np.hstack([standardise(view) for view in views]), np.repeat(range(len(widths)), widths)
+        cross, apart = (
+            joined.T @ joined / 80 * (owner[:, None] != owner),
+            first * (owner[:, None] == range(len(widths))),
+        )
+        deflated = cross - apart @ (apart.T @ cross @ apart) @ apart.T
+        assert values[-1] == pytest.approx(np.linalg.eigvalsh(deflated)[-1], rel=1e-3)

@@ -1,0 +1,118 @@
+"""The innermost steps of the scans' matrix products, spelt out for LLVM, which compiles them for any processor.
+
+A step multiplies `COLUMNS` columns by `LANES` vectors, which fills the 16 registers of AVX2. Every product is summed in
+the same order, so that unlike with BLAS, it does not depend on which other vectors are there.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+COLUMNS, LANES = 6, 16
+_HALVES = 0, 8
+_WORD = ir.IntType(32)
+_WORDS, _SINGLES = ir.VectorType(_WORD, 8), ir.VectorType(ir.FloatType(), 8)
+
+
+class _Operands:
+    """The arguments of a step, by name."""
+
+    def __init__(self, names: str, context: Any, code: Any, signature: Any, arguments: Any) -> None:
+        self.context, self.code, self.number = context, code, context.get_value_type(types.intp)
+        self.given = dict(zip(names.split(), zip(signature.args, arguments, strict=True), strict=True))
+
+    def __getitem__(self, name: str) -> Any:
+        return self.given[name][1]
+
+    def plus(self, value: Any, more: int) -> Any:
+        return self.code.add(value, self.number(more))
+
+    def place(self, kind: Any, array: str, *index: Any) -> Any:
+        (layout, value), context, code = self.given[array], self.context, self.code
+        index = tuple(self.number(each) if isinstance(each, int) else each for each in index)
+        item = cgutils.get_item_pointer(context, code, layout, context.make_array(layout)(context, code, value), index)
+        return code.bitcast(item, kind.as_pointer())
+
+    def load(self, kind: Any, array: str, *index: Any) -> Any:
+        return self.code.load(self.place(kind, array, *index), align=2)
+
+    def pick(self, vector: Any, lanes: Any) -> Any:
+        return self.code.shuffle_vector(vector, vector, _WORDS(list(lanes)))
+
+    def spread(self, value: Any) -> Any:
+        return self.pick(self.code.insert_element(ir.VectorType(value.type, 8)(None), value, _WORD(0)), [0] * 8)
+
+    def sums(self, kind: Any, halves: tuple[int, ...] = _HALVES) -> tuple[list[Any], dict[tuple[Any, int], Any]]:
+        """The rows from the `first`, and a sum of 0 for each half of each."""
+        rows = [self.plus(self["first"], j) for j in range(COLUMNS)]
+        return rows, {(row, lane): cgutils.alloca_once_value(self.code, kind(None)) for row in rows for lane in halves}
+
+    def add_to_out(self, values: Any, row: Any, lane: Any) -> None:
+        target = self.place(_SINGLES, "out", row, lane)
+        self.code.store(self.code.fadd(self.code.load(target, align=4), values), target, align=4)
+
+
+@intrinsic
+def integer_step(
+    typing: Any, columns: Any, sizes: Any, first: Any, vectors: Any, units: Any, panel: Any, pairs: Any, out: Any
+) -> Any:
+    """Add to `out` the products of the int16 columns from the `first` with one `panel` of vectors.
+
+    They cover so many `pairs` of subjects. `sizes` are the columns' units. numba's own loops do not compile to the
+    instruction that multiplies and adds pairs.
+    """
+
+    def build(context: Any, code: Any, *call: Any) -> None:
+        given = _Operands("columns sizes first vectors units panel pairs out", context, code, *call)
+        shorts, wide, panel = ir.VectorType(ir.IntType(16), 16), ir.VectorType(_WORD, 16), given["panel"]
+        rows, sums = given.sums(_WORDS)
+        with cgutils.for_range(code, given["pairs"]) as loop:
+            halves = {at: code.sext(given.load(shorts, "vectors", panel, loop.index, at, 0), wide) for at in _HALVES}
+            for row in rows:
+                pair = given.load(_WORD, "columns", row, code.mul(loop.index, given.number(2)))
+                column = code.sext(code.bitcast(given.spread(pair), shorts), wide)
+                for lane, vector in halves.items():
+                    products = code.mul(column, vector)
+                    paired = code.add(given.pick(products, range(0, 16, 2)), given.pick(products, range(1, 16, 2)))
+                    code.store(code.add(code.load(sums[row, lane]), paired), sums[row, lane])
+        for (row, lane), total in sums.items():
+            size = given.spread(given.load(_SINGLES.element, "sizes", row))
+            scale = code.fmul(size, given.load(_SINGLES, "units", panel, lane))
+            place = given.plus(code.mul(panel, given.number(LANES)), lane)
+            given.add_to_out(code.fmul(code.sitofp(code.load(total), _SINGLES), scale), row, place)
+
+    return types.void(columns, sizes, types.intp, vectors, units, types.intp, types.intp, out), build
+
+
+def _float_step(halves: tuple[int, ...]) -> Any:
+    def build(context: Any, code: Any, *call: Any) -> None:
+        given = _Operands("left first start stop right lane out place", context, code, *call)
+        fuse = cgutils.get_or_insert_function(
+            code.module, ir.FunctionType(_SINGLES, [_SINGLES] * 3), "llvm.fmuladd.v8f32"
+        )
+        rows, sums = given.sums(_SINGLES, halves)
+        with cgutils.for_range(code, given["stop"], given["start"]) as loop:
+            vectors = {at: given.load(_SINGLES, "right", loop.index, given.plus(given["lane"], at)) for at in halves}
+            for row in rows:
+                value = given.spread(given.load(_SINGLES.element, "left", row, loop.index))
+                for at, vector in vectors.items():
+                    code.store(code.call(fuse, [value, vector, code.load(sums[row, at])]), sums[row, at])
+        for (row, at), total in sums.items():
+            given.add_to_out(code.load(total), row, given.plus(given["place"], at))
+
+    @intrinsic
+    def step(
+        typing: Any, left: Any, first: Any, start: Any, stop: Any, right: Any, lane: Any, out: Any, place: Any
+    ) -> Any:
+        return types.void(left, *[types.intp] * 3, right, types.intp, out, types.intp), build
+
+    return step
+
+
+float_step = _float_step(_HALVES)
+"""`out[first:, place:] += left[first:, start:stop] @ right[start:stop, lane:]`, in float32."""
+half_float_step = _float_step(_HALVES[:1])
+"""The same, for half as many lanes."""
