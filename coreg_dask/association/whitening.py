@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import blas, lapack
 from scipy.optimize import nnls
 from scipy.special import fdtrc
 
+from coreg_dask.association import triangles
 from coreg_dask.association.kinship import LARGEST_BLOCK, RelatedPairs
 from coreg_dask.solvers.columns import Columns
 from coreg_dask.solvers.rows import Rows
@@ -140,7 +140,7 @@ class Whitening:
                 continue
             for members, root in zip(blocks.members, roots, strict=True):
                 part = vectors.take(members, axis=1).astype(np.float32).T
-                out[:, members] = blas.strmm(1, root, part, lower=True, trans_a=transpose, overwrite_b=True).T
+                out[:, members] = triangles.multiply(root, part, transpose).T
         return out
 
     def _better_shares(self, blocks: Sequence[Blocks], target: np.ndarray) -> np.ndarray:
@@ -172,20 +172,14 @@ def _inverse_root(blocks: Blocks, shares: np.ndarray) -> np.ndarray | list[np.nd
     covariance[:, np.arange(size), np.arange(size)] += shares[0]
     if size < _LARGE:
         return np.linalg.inv(np.linalg.cholesky(covariance.astype(float)))
-    roots = []
-    for each in covariance:
-        factor, failed = lapack.spotrf(each.T, lower=True, overwrite_a=True)
-        if failed:
-            raise np.linalg.LinAlgError
-        roots.append(lapack.strtri(factor, lower=True, overwrite_c=True)[0])
-    return roots
+    return [triangles.invert_root(each.T) for each in covariance]
 
 
 def _inverse(roots: np.ndarray | list[np.ndarray]) -> np.ndarray:
     """The inverse covariance. A large block gives one triangle, doubled off the diagonal, which has the same traces."""
     if isinstance(roots, np.ndarray):
         return roots.mT @ roots
-    halves = np.array([lapack.slauum(root, lower=True)[0].T for root in roots])
+    halves = np.array([triangles.square(root).T for root in roots])
     diagonal = np.arange(halves.shape[1])
     halves *= 2
     halves[:, diagonal, diagonal] /= 2

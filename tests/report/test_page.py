@@ -77,7 +77,7 @@ def test_the_page_opens_with_the_answer_and_holds_the_runs_own_numbers(full):
     assert f"{result.nested.classification['accuracy'].iloc[-1]:.3f}" in page["scores"]
     top = pd.read_csv(full.folder / "selection_voxels.tsv", sep="\t").iloc[0]
     assert re.search(
-        rf"{top.feature}.* mm\s*{top.frequency:.2f}{top.alpha:.3f}{top.theta:.3f}\s*yes", page["view-voxels"]
+        rf"{top.feature}\s*.* mm\s*{top.frequency:.2f}{top.alpha:.3f}{top.theta:.3f}\s*yes", page["view-voxels"]
     )
     for phrase in ("adjusted for age and site", "Of 4 settings", "4-fold", "20 bootstrap", "19 permutations", "seed 3"):
         assert phrase in page["methods"]
