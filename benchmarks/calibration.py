@@ -119,8 +119,8 @@ def region_rows(records: pd.DataFrame) -> Iterator[Record]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--nulls", type=int, default=200, help="null data sets")
-    parser.add_argument("--controls", type=int, default=40, help="those of them that also get the controls")
+    parser.add_argument("--nulls", type=int, default=100, help="null data sets")
+    parser.add_argument("--controls", type=int, default=20, help="those of them that also get the controls")
     warnings.simplefilter("ignore")
     with one_thread_client():
         records = measure(**vars(parser.parse_args()))

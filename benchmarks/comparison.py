@@ -81,11 +81,11 @@ def susie(data):
 
 
 METHODS = {
-    "`associate`": associate,
+    "associate": associate,
     "t-test": t_test,
-    "`ipss`": ipss_lasso,
+    "ipss": ipss_lasso,
     "susieR": susie,
-    "bootstrap frequencies": bootstrap,
+    "bootstrap": bootstrap,
 }
 
 
@@ -151,13 +151,14 @@ def tables(records, sets):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sets", type=int, default=40, help="data sets of each kind")
+    parser.add_argument("--sets", type=int, default=20, help="data sets of each kind")
     parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
-    parser.add_argument("--methods", type=int, default=len(METHODS), help="only the first so many")
+    parser.add_argument("--kinds", nargs="+", default=KINDS, choices=KINDS)
+    parser.add_argument("--methods", nargs="+", default=METHODS, choices=METHODS)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     with one_thread_client():
-        records = measure(arguments.sets, list(METHODS)[: arguments.methods], first_seed=arguments.first_seed)
+        records = measure(arguments.sets, arguments.methods, arguments.kinds, arguments.first_seed)
     print("\n\n".join(tables(records, arguments.sets)))
 
 

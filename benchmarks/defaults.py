@@ -159,8 +159,8 @@ def prediction_rows(sets):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nulls", type=int, default=200, help="data sets of each kind of noise")
-    parser.add_argument("--predictions", type=int, default=30, help="data sets of each kind with a signal")
+    parser.add_argument("--nulls", type=int, default=100, help="data sets of each kind of noise")
+    parser.add_argument("--predictions", type=int, default=20, help="data sets of each kind with a signal")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     with one_thread_client():

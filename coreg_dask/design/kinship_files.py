@@ -1,5 +1,7 @@
 """Kinship as KING, PLINK 2 and GCTA write it."""
 
+import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,8 @@ import pandas as pd
 from coreg_dask.association.kinship import LARGEST_BLOCK, RelatedPairs
 from coreg_dask.errors import InputError
 from coreg_dask.readers.block import reading
+from coreg_dask.readers.cells import MISSING
+from coreg_dask.readers.tables import Table
 
 _LEAST = 0.05  # Of a large matrix, and of KING's estimates, anything less is taken for unrelated.
 
@@ -51,12 +55,30 @@ def _grm(path: Path, kind: str, count: int) -> RelatedPairs:
 
 
 def _king(path: Path) -> tuple[pd.DataFrame, RelatedPairs]:
-    table = pd.read_csv(path, sep=r"\s+", dtype=str, keep_default_na=False)
-    table = table.rename(columns=lambda name: name.lstrip("#").upper().replace("IID", "ID"))
-    if not {"ID1", "ID2", "KINSHIP"} <= set(table):
+    """Only the related pairs are kept, since a table of all pairs can be far larger than memory."""
+    rows = Table(path, header=False).rows()  # A table of no pairs is a header alone.
+    _, header = next(rows)
+    names = [re.sub(r"[\W_]", "", name).upper().replace("IID", "ID") for name in header]
+    if not {"ID1", "ID2", "KINSHIP"} <= set(names):
         raise InputError(f"{path} lacks the columns ID1, ID2 and Kinship of a KING table, and is no GCTA .grm file.")
-    sides = [pd.DataFrame({"family": table.get(f"FID{k}", table.get("FID", "0")), "id": table[f"ID{k}"]}) for k in "12"]
-    number, people = pd.MultiIndex.from_frame(pd.concat(sides)).factorize()
-    relatedness = 2 * table["KINSHIP"].astype(np.float32).to_numpy()
-    first, second = (side[relatedness > _LEAST] for side in number.reshape(2, -1))
-    return people.to_frame(index=False), RelatedPairs(first, second, relatedness[relatedness > _LEAST])
+    people: dict[tuple[str, str], int] = {}
+    pairs = []
+    for line, cells in rows:
+        if cells == header:
+            continue
+        row = dict(zip(names, cells, strict=True))
+        sides = [(row.get(f"FID{k}", row.get("FID", "0")), row[f"ID{k}"]) for k in "12"]
+        first, second = (people.setdefault(side, len(people)) for side in sides)
+        if (relatedness := 2 * _coefficient(row["KINSHIP"], f"{path}, line {line}")) > _LEAST:
+            pairs.append((first, second, relatedness))
+    columns = np.reshape(pairs, (-1, 3)).T
+    found = RelatedPairs(columns[0].astype(int), columns[1].astype(int), columns[2].astype(np.float32))
+    return pd.DataFrame(list(people), columns=["family", "id"]), found
+
+
+def _coefficient(cell: str, place: str) -> float:
+    """PLINK writes nan or -inf where it cannot tell. No coefficient reaches 1, so a comma is a decimal mark."""
+    with suppress(ValueError):
+        if not (value := float("nan" if cell.lower() in MISSING else cell.replace(",", "."))) >= 1:
+            return value
+    raise InputError(f"{place} has {cell!r} for a kinship coefficient, which is a number below 1.")

@@ -189,7 +189,7 @@ def _check_scale(
     z, subjects = z.loc[:, usual] if 2 * usual.sum() > len(usual) else z, max(z.count(axis=1).median(), 1)
     shift, width = z.median(axis=1), z.std(axis=1) if subjects >= 10 else 1 + 0 * z.median(axis=1)
     slack, extreme = 3 / np.sqrt(subjects), np.maximum(shift.abs(), width)[lambda each: each.index.isin(used.index)]
-    if abs(shift.median()) > _SHIFT + slack or abs(np.log(width.median() or 1e-9)) > np.log(_SPREAD) + slack:
+    if (np.abs([shift.median(), np.log(width.median() or 1e-9)]) > np.hypot([_SHIFT, np.log(_SPREAD)], slack)).any():
         what, off, wide = f"View {view!r}", shift.median(), width.median()
     elif extreme.max() > _FAR:
         what, off, wide = (

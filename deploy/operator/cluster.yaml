@@ -90,7 +90,7 @@ spec:
             - {name: DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT, value: /etc/coreg-tls/tls.crt}
             - {name: DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY, value: /etc/coreg-tls/tls.key}
             - {name: DASK_DISTRIBUTED__WORKER__HTTP__ROUTES, value: "['distributed.http.health']"}
-            # With nothing to spill, a paused worker would never go on.
+            # These workers have nothing to spill, so a pause would only hold up the work.
             - {name: DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE, value: "False"}
           ports:
             - {name: http-dashboard, containerPort: 8787}

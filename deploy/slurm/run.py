@@ -26,7 +26,7 @@ parser.add_argument("--account")
 parser.add_argument("analysis", nargs="+", help="the arguments of `coreg-dask run`")
 options = parser.parse_args()
 
-# Dask's HTTP routes are outside TLS, and a worker that paused for lack of memory would never go on.
+# Dask's HTTP routes are outside TLS, and with nothing to spill, a pause would only hold up the work.
 dask.config.set({"distributed.scheduler.http.routes": []})
 prologue = ["export DASK_DISTRIBUTED__WORKER__HTTP__ROUTES='[]' DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE=False"]
 worker = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]

@@ -97,7 +97,7 @@ def test_a_subject_is_predicted_from_the_views_that_they_have(run):
         ({"names": "cd"}, "Give them the names that they had"),
         ({"names": "ac"}, "If one of those is meant"),
         ({"change": np.exp}, "View 'a' is on another scale"),
-        ({"change": lambda view: view + 1.25}, "View 'a' is on another scale"),
+        ({"change": lambda view: view + 0.92}, "View 'a' is on another scale"),
         ({"change": lambda view: view / 10}, "View 'a' is on another scale"),
         ({"change": lambda view: view * np.where(np.arange(200) == 2, 1000, 1)}, "Feature 'f2' of view 'a'"),
     ],

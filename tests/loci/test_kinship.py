@@ -111,3 +111,19 @@ def test_sparse_grms_and_king_tables_name_the_same_pairs(tmp_path):
             read_kinship(tmp_path / name, pd.Index(["1", "2", "3"]))
     with pytest.raises(cd.InputError, match="holds no relatedness"):
         read_kinship(tmp_path / "k.grm.id", pd.Index(["01"]))
+
+
+@pytest.mark.parametrize(
+    ("separator", "mark", "title"), [("\t", ".", ""), (";", ",", "Related pairs\n\n"), (",", ".", "")]
+)
+def test_a_king_table_reads_the_same_however_it_was_saved(separator, mark, title, tmp_path):
+    rows = ["#FID1 IID1 FID2 IID2 KINSHIP", "f a f b 0.25", "f a g c nan", "f b g c -inf", "g c h d 0.125"]
+    text = "\n".join(rows).replace(" ", separator).replace(".", mark)
+    (file := tmp_path / "pairs.kin0").write_text(title + text)
+    pairs = read_kinship(file, subjects := pd.Index(list("dcba")))
+    assert [each.tolist() for each in vars(pairs).values()] == [[3, 1], [2, 0], [0.5, 0.25]]
+    file.write_text(text.replace("-inf", "inf"))
+    with pytest.raises(cd.InputError, match="line 4 has 'inf'"):
+        read_kinship(file, subjects)
+    file.write_text(text.splitlines()[0])
+    assert not len(read_kinship(file, subjects).first)

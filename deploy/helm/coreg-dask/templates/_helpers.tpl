@@ -94,7 +94,7 @@ containers:
       {{- /* Dask's HTTP routes are outside TLS, so only the one for probes is served. */}}
       - {name: DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES, value: "['distributed.http.health']"}
       - {name: DASK_DISTRIBUTED__WORKER__HTTP__ROUTES, value: "['distributed.http.health']"}
-      {{- /* With nothing to spill, a paused worker would never go on. */}}
+      {{- /* These workers have nothing to spill, so a pause would only hold up the work. */}}
       - {name: DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE, value: "False"}
       - {name: OPENBLAS_NUM_THREADS, value: "1"}
 {{- end }}
