@@ -59,7 +59,7 @@ def draws(result: Findings) -> str:
 
 
 def percent(share: float) -> str:
-    return f"{100 * share:.3g}%" if 0 < share < 0.01 else f"{share:.0%}"
+    return f"{share:.1%}" if 0 < share < 0.01 else f"{share:.0%}"
 
 
 def file_name(path: str) -> str:

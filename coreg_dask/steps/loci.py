@@ -192,7 +192,7 @@ class Association:
             table[ends] = known.groupby(by_locus).agg(["min", "max"]).reindex(table.index)
         for regions in self.region_sets:
             if regions.view == view and regions.kind in _REGION_COLUMNS:
-                table[_REGION_COLUMNS[regions.kind]] = _region_names(regions, members, each.lead)
+                table[_REGION_COLUMNS[regions.kind]] = _region_names(regions, members, each.lead, places)
         table = table.assign(beta=each.beta[each.lead], se=each.se[each.lead], locus=1 + np.arange(count))
         if self.selections:
             table["frequency"] = ((self.selections[view] @ members.T) > 0).sum(axis=0) / self.selections[view].shape[0]
@@ -203,8 +203,11 @@ class Association:
         return f"<Association: loci found at a false discovery rate of {self.fdr:g}: {counts}>"
 
 
-def _region_names(regions: RegionSet, members: csr_array, leads: np.ndarray) -> list[str | None]:
-    """For each locus, the regions that hold its lead, and then those that hold most of its other members."""
+def _region_names(regions: RegionSet, members: csr_array, leads: np.ndarray, places: pd.DataFrame) -> list[str | None]:
+    """For each locus, the regions that hold its lead, and then those of its other members, the nearest first."""
+    at, members = places.drop(columns="chromosome", errors="ignore").to_numpy(float), members.copy()
+    gaps = np.linalg.norm(at[members.indices] - at[leads.repeat(np.diff(members.indptr))], axis=1)
+    members.data = (1 + np.nan_to_num(gaps)) ** -8.0
     weights = (members @ regions.members.T + members.shape[1] * regions.members[:, leads].T).tocsr()
     names, rows = regions.table["region"].astype(str).to_numpy(), map(slice, weights.indptr[:-1], weights.indptr[1:])
     return [

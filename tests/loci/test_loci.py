@@ -1,16 +1,20 @@
 """How loci are formed, rated and lent to."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.sparse import csr_array
 
 import coreg_dask as cd
 from coreg_dask.association.loci import Layout, error_rates, form_loci
 from coreg_dask.association.scan import NullDraws, without_skew
 from coreg_dask.resampling.design import Design
+from coreg_dask.steps.loci import _region_names
 
 pytestmark = pytest.mark.usefixtures("client")
 
@@ -183,3 +187,10 @@ def test_a_run_writes_the_loci_and_report_changes_their_rate(tmp_path):
     assert cd.open_run(out).result().association.fdr == 0.0001
     for plot, view in ((cd.plot_manhattan, "snps"), (cd.plot_qq, "snps"), (cd.plot_z_map, "voxels")):
         assert plot(alone, view).axes
+
+
+def test_a_peak_outside_every_region_is_named_by_the_nearest_and_not_the_largest():
+    members = csr_array(np.array([[0, 1, 0, 0, 0], [0, 0, 1, 1, 1]], float))
+    regions = SimpleNamespace(members=members, table=pd.DataFrame({"region": ["Left", "Right"]}))
+    places = pd.DataFrame({"x": [-14, -11, 8, 11, 14], "y": 0, "z": 0})
+    assert _region_names(regions, csr_array(np.ones((1, 5))), np.array([0]), places) == ["Left; Right"]
