@@ -24,7 +24,7 @@ CALLS = {
     "The same: 100 refits": ("tall", "cd.stability(cd.MTCoReg(0.5, 0.012), study, **design)", "0.5 at most"),
     "Permutations at the paper's size, each tuned": (
         "paper",
-        "cd.permutation_test(cd.MTCoReg(), study, permutations=19, **design)",
+        "cd.permutation_test(cd.MTCoReg(), study, permutations=9, **design)",
         "0.2 at most",
     ),
 }

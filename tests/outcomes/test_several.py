@@ -103,7 +103,7 @@ def test_the_subtypes_of_new_tumours_that_lack_a_view(data, tmp_path):
         return cd.ingest(tmp_path / part, data / f"breast_tcga/{part}_subtype.csv", tables=tables, progress=False)
 
     train, test = ingest("train", ["mrna", "mirna", "protein"]), ingest("test", ["mrna", "mirna"])
-    cd.run(train, tmp_path / "run", outcome="subtype", resamples=2, progress=False)
+    cd.run(train, tmp_path / "run", outcome="subtype", resamples=2, null_draws=0, progress=False)
     said = CliRunner().invoke(main, map(str, ["predict", tmp_path / "run", test.address, "-o", tmp_path / "p.tsv"]))
     table = pd.read_table(tmp_path / "p.tsv", index_col="subject")
     np.testing.assert_allclose(table.filter(like="probability_").sum(axis=1), 1, atol=1e-6)

@@ -1,5 +1,7 @@
 """Reading a report and its folder as a test needs to, and running the command."""
 
+import fcntl
+import os
 import subprocess
 import sys
 from html.parser import HTMLParser
@@ -51,9 +53,12 @@ def coreg(*arguments, cwd=None):
 
 
 def demo_folder(tmp_path_factory):
-    """A finished demo, made once for all the tests that read one."""
-    folder = tmp_path_factory.getbasetemp() / "coreg-demo"
-    if not (folder / "results" / "report.html").exists():
-        done = coreg("demo", cwd=folder.parent)
-        assert done.returncode == 0, done.stderr
-    return folder
+    """A finished demo, made once for all the tests that read one, in whichever process they run."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    with (shared / "demo.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (shared / "coreg-demo/results/report.html").exists():
+            done = coreg("demo", cwd=shared)
+            assert done.returncode == 0, done.stderr
+    return shared / "coreg-demo"

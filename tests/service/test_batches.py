@@ -122,7 +122,7 @@ def test_two_threads_take_turns_at_limiting_blas(simulation, monkeypatch):
     monkeypatch.setattr("coreg_dask.cluster.embedded.CPU_COUNT", 2)
     study, design = simulation.study(), Design(None, np.empty((80, 0)), np.arange(80))
     with threadpool_limits(3), ClusterChoice().connect() as client, ThreadPoolExecutor(2) as pool:
-        calls, found = [], []
+        calls, found, before = [], [], blas_limits()  # A BLAS built without threads, as SCS's is, stays at 1.
         for number in range(2):
             execution = Execution(client, study, progress=False)
             calls.append(pool.submit(execution(["snps"], np.arange(80)), "turn", Turn(number), design))
@@ -133,4 +133,4 @@ def test_two_threads_take_turns_at_limiting_blas(simulation, monkeypatch):
         execution.release()
         assert found[0]["thread"] != found[1]["thread"]
         assert {*found[0]["limits"], *found[1]["limits"]} == {1}
-        assert set(blas_limits()) == {3}
+        assert blas_limits() == before and 3 in before

@@ -60,7 +60,7 @@ def test_a_live_run_is_respected_and_a_killed_one_taken_over(cluster, study, exp
     until(cluster.is_idle)
     cluster.gate.set()
     cd.run(study, tmp_path, client=cluster.client, progress=False, **OPTIONS)
-    assert cluster.gate.did_all_but([(0, 30)])
+    assert cluster.gate.did_all_but([(0, 60)])
     assert tables(tmp_path) == expected
 
 
@@ -123,12 +123,12 @@ def test_detach_status_cancel_and_resume(cluster, study, expected, processes, tm
     assert said(processes.command("cancel", tmp_path)).startswith("cancelled at refits, 60 of 121")
     said(processes.command("status", "--wait", tmp_path), 1)
     until(lambda: is_empty(cluster))
-    assert committed(tmp_path) == [(0, 30)]
+    assert committed(tmp_path) == [(0, 60)]
 
     cluster.gate.set()
     cd.submit(study, tmp_path, client=cluster.client, **OPTIONS)
     assert said(processes.command("status", "--wait", tmp_path)).endswith("done\n")
-    assert cluster.gate.did_all_but([(0, 30)])
+    assert cluster.gate.did_all_but([(0, 60)])
     assert tables(tmp_path) == expected
 
 

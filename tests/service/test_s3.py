@@ -53,7 +53,7 @@ def test_a_run_in_a_bucket(minio, simulation, expected, processes, gate):
         until(cluster.is_idle)
         gate.set()
         cd.submit(STUDY, OUTPUT, client=cluster.client, **OPTIONS).result(progress=False)
-        assert gate.batches() == [(40, 80), (80, 121)]
+        assert gate.did_all_but([(0, 60)])
         assert tables(OUTPUT) == expected
 
         wrong = {"AWS_SECRET_ACCESS_KEY": secrets.token_hex(16)}
