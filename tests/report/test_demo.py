@@ -1,4 +1,5 @@
 import re
+import shutil
 
 import pytest
 
@@ -7,7 +8,8 @@ from tests.report.reading import coreg, files
 pytestmark = pytest.mark.slow
 
 
-def test_the_demo_finds_what_it_planted_and_can_be_run_again(demo):
+def test_the_demo_finds_what_it_planted_and_can_be_run_again(demo, tmp_path):
+    demo = shutil.copytree(demo, tmp_path / "demo")  # Other processes read the original.
     before = files(demo / "results")
     again = coreg("demo", "-o", demo)
     assert again.returncode == 0, again.stderr
