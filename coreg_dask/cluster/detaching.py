@@ -30,7 +30,7 @@ def leave_with(client: Client, key: str, call: Callable[[Client], object]) -> No
     monitor = Monitor(client)
     monitor.look()
     # Once the client has gone, no one could tell that paused workers will never start the call.
-    while monitor.is_stuck:
+    while monitor.is_paused:
         time.sleep(POLL_SECONDS)
         monitor.look()
     future = client.submit(_on_worker, call, key=key, priority=1, **monitor.placement())

@@ -70,9 +70,13 @@ class Monitor:
         return [worker for worker in self.workers if worker.able]
 
     @property
+    def is_paused(self) -> bool:
+        return bool(self.workers) and all(worker.paused for worker in self.workers)
+
+    @property
     def is_stuck(self) -> bool:
         """Whether every worker is paused, with no task whose end might free some memory."""
-        return bool(self.workers) and all(worker.paused and not worker.executing for worker in self.workers)
+        return self.is_paused and not any(worker.executing for worker in self.workers)
 
     @property
     def is_due(self) -> bool:

@@ -13,7 +13,8 @@ def test_the_demo_finds_what_it_planted_and_can_be_run_again(demo, tmp_path):
     before = files(demo / "results")
     again = coreg("demo", "-o", demo)
     assert again.returncode == 0, again.stderr
-    assert files(demo / "results") == before
+    changed = {name for name, content in files(demo / "results").items() ^ before.items()}
+    assert changed == {"private.tsv"}  # It names the study's folder.
     counts = re.findall(r"(\d+) found by (?:the loci|a t-test).* with (\d+) false", again.stdout)
     blobs, _, loci, by_t_test = ((int(found), int(false)) for found, false in counts)
     assert blobs[0] >= 7 and loci[0] >= 2 * by_t_test[0] > 0 and blobs[1] + loci[1] <= 1

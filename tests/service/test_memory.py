@@ -1,7 +1,7 @@
 """Workers that are short of memory under Dask's default settings, and jobs that are too large to go with each task."""
 
 import warnings
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import psutil
@@ -9,7 +9,7 @@ import pytest
 
 import coreg_dask as cd
 from coreg_dask.cluster import view_cache
-from coreg_dask.cluster.allowance import resident
+from coreg_dask.cluster.allowance import resident, return_freed_memory
 from tests.service.harness import OPTIONS, PATIENCE, WITH_LOCI, Cluster, Gate, Processes, files, until
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::coreg_dask.AnalysisWarning")]
@@ -49,6 +49,7 @@ def fill(cluster, total):
 
     def hold(dask_worker):
         dask_worker.other = None
+        return_freed_memory()
         dask_worker.other = np.ones(max(0, int(total) - psutil.Process().memory_info().rss), np.uint8)
 
     cluster.client.run(hold)
@@ -106,10 +107,14 @@ def test_runs_stop_and_say_why_if_every_worker_stays_paused(cluster, study, tmp_
     cluster.gate.midway(tmp_path / "running")
     fill(cluster, 900e6)
     until(lambda: is_paused(cluster))
-    cluster.gate.set()
     command = cluster.run(study, tmp_path / "attached")
-    with pytest.raises(cd.RunError, match=reason):
-        cd.submit(study, tmp_path / "queued", client=cluster.client, **OPTIONS)
+    with ThreadPoolExecutor(1) as pool:
+        # The worker is still in the midst of a batch, so nobody can yet tell whether it will go on.
+        queued = pool.submit(cd.submit, study, tmp_path / "queued", client=cluster.client, **OPTIONS)
+        assert not wait([queued], 2).done
+        cluster.gate.set()
+        with pytest.raises(cd.RunError, match=reason):
+            queued.result(PATIENCE)
     assert command.wait(PATIENCE) == 1
     waiting, stopping = command.log.read_text().splitlines()
     assert waiting.endswith("is paused for lack of memory. Waiting.") and "No worker can go on" in stopping
