@@ -25,7 +25,7 @@ _DOUBTFUL = 2e-3
 ERROR = 5e-3
 _MOST_DOUBT = 0.25  # So is a column whose variance integers may have missed by this share.
 _FEWEST_ROUNDED = 8  # Fewer vectors leave a scan waiting for memory in any case.
-_TILE, _SPAN = 48, 384  # the columns and the subjects that our own steps take at a time
+_TILE, _SPAN = 48, 384  # the columns and the subjects that our own steps take at a time; `COLUMNS` divides the first
 
 # On AVX-512, OpenBLAS does not repack a product of up to a million multiplications. Tiles of twelve columns stay
 # under that limit, and run a third faster than one large product.

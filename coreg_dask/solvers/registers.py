@@ -1,20 +1,23 @@
 """The innermost steps of the scans' matrix products, spelt out for LLVM, which compiles them for any processor.
 
-A step multiplies `COLUMNS` columns by `LANES` vectors, which fills the 16 registers of AVX2. Every product is summed in
-the same order, so that unlike with BLAS, it does not depend on which other vectors are there.
+A step multiplies `COLUMNS` columns by `LANES` vectors, and holds the sums in twelve registers. Every product is summed
+in the same order, so that unlike with BLAS, it does not depend on which other vectors are there.
 """
 
 from typing import Any
 
-from llvmlite import ir
-from numba import types
+from llvmlite import binding, ir
+from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-COLUMNS, LANES = 6, 16
-_HALVES = 0, 8
+_TARGET = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_WIDTH = 16 if "+avx512bw" in _TARGET else 8  # the 32-bit numbers in a register
+LANES = 16
+COLUMNS = 12 * _WIDTH // LANES
+_REGISTERS = tuple(range(0, LANES, _WIDTH))  # the first lane of each
 _WORD = ir.IntType(32)
-_WORDS, _SINGLES = ir.VectorType(_WORD, 8), ir.VectorType(ir.FloatType(), 8)
+_WORDS, _SINGLES = ir.VectorType(_WORD, _WIDTH), ir.VectorType(ir.FloatType(), _WIDTH)
 
 
 class _Operands:
@@ -43,12 +46,13 @@ class _Operands:
         return self.code.shuffle_vector(vector, vector, _WORDS(list(lanes)))
 
     def spread(self, value: Any) -> Any:
-        return self.pick(self.code.insert_element(ir.VectorType(value.type, 8)(None), value, _WORD(0)), [0] * 8)
+        first = self.code.insert_element(ir.VectorType(value.type, _WIDTH)(None), value, _WORD(0))
+        return self.pick(first, [0] * _WIDTH)
 
-    def sums(self, kind: Any, halves: tuple[int, ...] = _HALVES) -> tuple[list[Any], dict[tuple[Any, int], Any]]:
-        """The rows from the `first`, and a sum of 0 for each half of each."""
+    def sums(self, kind: Any, lanes: tuple[int, ...] = _REGISTERS) -> tuple[list[Any], dict[tuple[Any, int], Any]]:
+        """The rows from the `first`, and a sum of 0 for each register of each."""
         rows = [self.plus(self["first"], j) for j in range(COLUMNS)]
-        return rows, {(row, lane): cgutils.alloca_once_value(self.code, kind(None)) for row in rows for lane in halves}
+        return rows, {(row, lane): cgutils.alloca_once_value(self.code, kind(None)) for row in rows for lane in lanes}
 
     def add_to_out(self, values: Any, row: Any, lane: Any) -> None:
         target = self.place(_SINGLES, "out", row, lane)
@@ -67,16 +71,16 @@ def integer_step(
 
     def build(context: Any, code: Any, *call: Any) -> None:
         given = _Operands("columns sizes first vectors units panel pairs out", context, code, *call)
-        shorts, wide, panel = ir.VectorType(ir.IntType(16), 16), ir.VectorType(_WORD, 16), given["panel"]
-        rows, sums = given.sums(_WORDS)
+        shorts, wide = (ir.VectorType(ir.IntType(bits), 2 * _WIDTH) for bits in (16, 32))
+        (rows, sums), panel = given.sums(_WORDS), given["panel"]
         with cgutils.for_range(code, given["pairs"]) as loop:
-            halves = {at: code.sext(given.load(shorts, "vectors", panel, loop.index, at, 0), wide) for at in _HALVES}
+            parts = {at: code.sext(given.load(shorts, "vectors", panel, loop.index, at, 0), wide) for at in _REGISTERS}
             for row in rows:
                 pair = given.load(_WORD, "columns", row, code.mul(loop.index, given.number(2)))
                 column = code.sext(code.bitcast(given.spread(pair), shorts), wide)
-                for lane, vector in halves.items():
+                for lane, vector in parts.items():
                     products = code.mul(column, vector)
-                    paired = code.add(given.pick(products, range(0, 16, 2)), given.pick(products, range(1, 16, 2)))
+                    paired = code.add(*(given.pick(products, range(k, 2 * _WIDTH, 2)) for k in range(2)))
                     code.store(code.add(code.load(sums[row, lane]), paired), sums[row, lane])
         for (row, lane), total in sums.items():
             size = given.spread(given.load(_SINGLES.element, "sizes", row))
@@ -87,15 +91,15 @@ def integer_step(
     return types.void(columns, sizes, types.intp, vectors, units, types.intp, types.intp, out), build
 
 
-def _float_step(halves: tuple[int, ...]) -> Any:
+def _float_step(lanes: tuple[int, ...]) -> Any:
     def build(context: Any, code: Any, *call: Any) -> None:
         given = _Operands("left first start stop right lane out place", context, code, *call)
         fuse = cgutils.get_or_insert_function(
-            code.module, ir.FunctionType(_SINGLES, [_SINGLES] * 3), "llvm.fmuladd.v8f32"
+            code.module, ir.FunctionType(_SINGLES, [_SINGLES] * 3), f"llvm.fmuladd.v{_WIDTH}f32"
         )
-        rows, sums = given.sums(_SINGLES, halves)
+        rows, sums = given.sums(_SINGLES, lanes)
         with cgutils.for_range(code, given["stop"], given["start"]) as loop:
-            vectors = {at: given.load(_SINGLES, "right", loop.index, given.plus(given["lane"], at)) for at in halves}
+            vectors = {at: given.load(_SINGLES, "right", loop.index, given.plus(given["lane"], at)) for at in lanes}
             for row in rows:
                 value = given.spread(given.load(_SINGLES.element, "left", row, loop.index))
                 for at, vector in vectors.items():
@@ -112,7 +116,7 @@ def _float_step(halves: tuple[int, ...]) -> Any:
     return step
 
 
-float_step = _float_step(_HALVES)
+float_step = _float_step(_REGISTERS)
 """`out[first:, place:] += left[first:, start:stop] @ right[start:stop, lane:]`, in float32."""
-half_float_step = _float_step(_HALVES[:1])
-"""The same, for half as many lanes."""
+half_float_step = _float_step(_REGISTERS[:1])
+"""The same, for the first half of the lanes at least."""
