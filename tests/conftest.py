@@ -5,7 +5,9 @@ import pytest
 from hypothesis import settings
 
 from coreg_dask.cluster.clients import ClusterChoice
+from coreg_dask.collector import collect_less_often
 
+collect_less_often()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 

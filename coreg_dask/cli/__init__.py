@@ -7,11 +7,13 @@ import click
 
 from coreg_dask.cli import demo, report, runs, studies
 from coreg_dask.cli.options import in_shell_terms
+from coreg_dask.collector import collect_less_often
 from coreg_dask.errors import CoregError
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        collect_less_often()
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *where, **_: click.echo(in_shell_terms(message), err=True)
             try:

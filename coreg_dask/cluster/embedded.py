@@ -16,6 +16,7 @@ import dask
 from dask.system import CPU_COUNT
 from distributed import LocalCluster
 
+from coreg_dask.collector import collect_less_often
 from coreg_dask.errors import RunError
 
 _LOOPBACK = "127.0.0.1"
@@ -60,6 +61,7 @@ def embedded_cluster(workers: int | None, memory_limit: str | int | None) -> Ite
 def dask_setup(worker: object) -> None:
     """Dask calls this in each worker process. They share the user's terminal, where the client reports for them."""
     logging.disable()
+    collect_less_often()
 
 
 def _start(options: dict[str, Any]) -> LocalCluster:

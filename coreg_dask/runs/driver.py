@@ -13,6 +13,7 @@ import cloudpickle
 from coreg_dask.analysis.execution import Execution
 from coreg_dask.analysis.pipeline import begin, take_steps
 from coreg_dask.cluster.clients import ClusterChoice
+from coreg_dask.collector import collect_less_often
 from coreg_dask.errors import StoreError
 from coreg_dask.runs.outputs import Update
 from coreg_dask.runs.request import Request
@@ -93,5 +94,6 @@ def start_process(call: Callable[[], None]) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
+    collect_less_often()
     sys.path += pickle.load(sys.stdin.buffer)
     pickle.load(sys.stdin.buffer)()

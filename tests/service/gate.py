@@ -8,10 +8,13 @@ import signal
 import time
 from pathlib import Path
 
-from coreg_dask.steps.stability import Refits
+from coreg_dask.collector import collect_less_often
 
 
 def dask_setup(worker):
+    collect_less_often()
+    from coreg_dask.steps.stability import Refits
+
     folder, run = Path(os.environ["COREG_TEST_GATE"]), Refits.run
 
     def gated(self, workspace, design, items):
