@@ -1,9 +1,13 @@
 """Voxel frequencies on a glass brain and on slices."""
 
+from functools import cache
+from typing import Any
+
 import nibabel as nib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 
 from coreg_dask.analysis.findings import Findings
@@ -89,13 +93,24 @@ def _peaks(places: np.ndarray, ranked: np.ndarray, apart: float) -> list[int]:
 
 def _outline(axes: Axes, direction: str, solid: np.ndarray | None, box: np.ndarray) -> None:
     if solid is None:
-        from nilearn.plotting.glass_brain import plot_brain_schematics
-
-        plot_brain_schematics(axes, direction, alpha=0.45)
+        axes.add_collection(PathCollection(**_glass_brain(direction), facecolors="none"), autolim=False)
     else:
         depth = solid.sum(axis="xyz".index(direction)).T
         shade = np.where(depth > 0, 0.95 - 0.12 * depth / max(depth.max(), 1), 1)
         show(axes, shade, box, PLANES[direction])
+
+
+@cache
+def _glass_brain(direction: str) -> dict[str, Any]:
+    """nilearn's outlines. They are hundreds of patches, which draw far more quickly as one collection."""
+    from nilearn.plotting.glass_brain import plot_brain_schematics
+
+    plot_brain_schematics(axes := Figure().add_subplot(), direction, alpha=0.45)
+    return {
+        "paths": [each.get_path().transformed(each.get_transform() - axes.transData) for each in axes.patches],
+        "edgecolors": [each.get_edgecolor() for each in axes.patches],
+        "linewidths": [each.get_linewidth() for each in axes.patches],
+    }
 
 
 def _dots(axes: Axes, places: np.ndarray, shares: np.ndarray, stable: np.ndarray) -> None:
