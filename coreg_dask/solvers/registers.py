@@ -11,7 +11,8 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-_TARGET = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_ASKED: str | None = config.CPU_FEATURES  # type: ignore[attr-defined]
+_TARGET = binding.get_host_cpu_features().flatten() if _ASKED is None else _ASKED
 _WIDTH = 16 if "+avx512bw" in _TARGET else 8  # the 32-bit numbers in a register
 LANES = 16
 COLUMNS = 12 * _WIDTH // LANES
