@@ -197,10 +197,12 @@ def _block(
         lengths[:] = 0
         for subject in range(0, raw.shape[1], span):
             _narrow(raw, start, subject, scaling, tile[:size], squared[: size * (weights.used > 0)])
+            count = min(span, raw.shape[1] - subject)
+            ahead = np.intp(raw.ctypes.data) + ((start + step) * raw.shape[1] + step * subject) * raw.itemsize
             for k, (values, panels) in enumerate(((tile, vectors), (squared, weights))):
                 if panels.units.size:
-                    count = min(span, raw.shape[1] - subject)
-                    _multiply_rounded(values[:size], count, rounded, lengths[k], panels, subject // span)
+                    coming = ahead, step * count * raw.itemsize * (k == 0)
+                    _multiply_rounded(values[:size], count, rounded, lengths[k], panels, subject // span, coming)
                 elif panels.ordered:
                     _multiply_in_order(values[:size], panels)
                 elif panels.used:
@@ -251,9 +253,18 @@ def _narrow(raw: np.ndarray, start: int, subject: int, scaling: Scaling, tile: n
 
 @kernel
 def _multiply_rounded(
-    tile: np.ndarray, subjects: int, rounded: np.ndarray, squares: np.ndarray, panels: Panels, span: int
+    tile: np.ndarray,
+    subjects: int,
+    rounded: np.ndarray,
+    squares: np.ndarray,
+    panels: Panels,
+    span: int,
+    coming: tuple[int, int],
 ) -> None:
-    """Add one span's part to the products, and to each column's sum of `squares`."""
+    """Add one span's part to the products, and to each column's sum of `squares`.
+
+    `coming` is the address and the bytes of a part of the next tile, which memory can deliver meanwhile.
+    """
     vectors, units, out, sizes = (
         panels.rounded[span],
         panels.units[span],
@@ -271,9 +282,12 @@ def _multiply_rounded(
         factor = np.float32(1) / sizes[j] if sizes[j] > 0 else np.float32(0)
         for i in range(tile.shape[1]):
             rounded[j, i] = np.int32(np.rint(tile[j, i] * factor))
+    ahead, pairs = coming[0], (subjects + 1) // 2
+    pace = -(-coming[1] // (len(vectors) * len(rounded) // COLUMNS * pairs))
     for panel in range(len(vectors)):
         for j in range(0, len(tile), COLUMNS):
-            integer_step(rounded, sizes, j, vectors, units, panel, (subjects + 1) // 2, out)  # type: ignore[call-arg]
+            integer_step(rounded, sizes, j, vectors, units, panel, pairs, out, ahead, pace)  # type: ignore[call-arg]
+            ahead += pace * pairs
 
 
 @kernel

@@ -60,21 +60,46 @@ class _Operands:
         self.code.store(self.code.fadd(self.code.load(target, align=4), values), target, align=4)
 
 
+def _fetch(code: Any, address: Any) -> None:
+    pointer = code.inttoptr(address, cgutils.voidptr_t)
+    kind = ir.FunctionType(ir.VoidType(), [pointer.type, *[_WORD] * 3])
+    to_read, into_second_level, data = _WORD(0), _WORD(2), _WORD(1)
+    call = cgutils.get_or_insert_function(code.module, kind, "llvm.prefetch.p0")
+    code.call(call, [pointer, to_read, into_second_level, data])
+
+
+@intrinsic
+def prefetch(typing: Any, address: Any) -> Any:
+    """Begin to bring this address into the cache. It is a hint, and any address is safe."""
+    return types.void(types.intp), lambda context, code, signature, arguments: _fetch(code, *arguments)
+
+
 @intrinsic
 def integer_step(
-    typing: Any, columns: Any, sizes: Any, first: Any, vectors: Any, units: Any, panel: Any, pairs: Any, out: Any
+    typing: Any,
+    columns: Any,
+    sizes: Any,
+    first: Any,
+    vectors: Any,
+    units: Any,
+    panel: Any,
+    pairs: Any,
+    out: Any,
+    ahead: Any,
+    pace: Any,
 ) -> Any:
     """Add to `out` the products of the int16 columns from the `first` with one `panel` of vectors.
 
     They cover so many `pairs` of subjects. `sizes` are the columns' units. numba's own loops do not compile to the
-    instruction that multiplies and adds pairs.
+    instruction that multiplies and adds pairs. Meanwhile it prefetches from `ahead`, `pace` bytes for each pair.
     """
 
     def build(context: Any, code: Any, *call: Any) -> None:
-        given = _Operands("columns sizes first vectors units panel pairs out", context, code, *call)
+        given = _Operands("columns sizes first vectors units panel pairs out ahead pace", context, code, *call)
         shorts, wide = (ir.VectorType(ir.IntType(bits), 2 * _WIDTH) for bits in (16, 32))
         (rows, sums), panel = given.sums(_WORDS), given["panel"]
         with cgutils.for_range(code, given["pairs"]) as loop:
+            _fetch(code, code.add(given["ahead"], code.mul(loop.index, given["pace"])))
             parts = {at: code.sext(given.load(shorts, "vectors", panel, loop.index, at, 0), wide) for at in _REGISTERS}
             for row in rows:
                 pair = given.load(_WORD, "columns", row, code.mul(loop.index, given.number(2)))
@@ -89,7 +114,9 @@ def integer_step(
             place = given.plus(code.mul(panel, given.number(LANES)), lane)
             given.add_to_out(code.fmul(code.sitofp(code.load(total), _SINGLES), scale), row, place)
 
-    return types.void(columns, sizes, types.intp, vectors, units, types.intp, types.intp, out), build
+    return types.void(
+        columns, sizes, types.intp, vectors, units, types.intp, types.intp, out, types.intp, types.intp
+    ), build
 
 
 def _float_step(lanes: tuple[int, ...]) -> Any:

@@ -11,10 +11,12 @@ import numpy as np
 from coreg_dask.solvers.columns import Columns
 from coreg_dask.solvers.compiled import kernel
 from coreg_dask.solvers.gaps import Fill
+from coreg_dask.solvers.registers import prefetch
 
 # With less than this share of its length left after the covariates, a column holds only float32 rounding.
 _NOTHING_LEFT = 1e-6
 _CHUNK_VALUES = 1 << 18
+_PREFETCHED = 2048  # bytes of a coming column. The processor foresees the rest.
 
 
 class Rows:
@@ -117,6 +119,9 @@ def _standardise(
     whole = np.empty(raw.shape[1])
     for j in range(len(places)):
         place, fill = np.uint64(places[j]), mean[j]
+        coming = np.intp(raw.ctypes.data) + np.intp(places[min(j + 2, len(places) - 1)]) * raw.strides[0]
+        for line in range(0, min(raw.strides[0], _PREFETCHED), 64):
+            prefetch(coming + line)  # type: ignore[call-arg]
         for i in range(len(whole)):
             value = raw[place, i]
             whole[i] = value if (value == value) & (value != missing) else fill

@@ -50,7 +50,8 @@ def test_the_slack_covers_the_worst_rounding():
     """Every entry of the column but one is rounded down by almost half a unit, and the vector adds those up."""
     column = np.append(np.full(383, 0.499), integers.LENGTH).astype(np.float32)
     panels = products.Panels.of(384, [(np.arange(383), np.ones(383))], "integers")
-    products._multiply_rounded(column[None], 384, np.empty((6, 384), np.int16), np.zeros(6, np.float32), panels, 0)
+    room = np.empty((products.COLUMNS, 384), np.int16)
+    products._multiply_rounded(column[None], 384, room, np.zeros(1, np.float32), panels, 0, (0, 0))
     error, bound = abs(panels.products[0, 0] - 383 * 0.499), panels.slack[0] * np.linalg.norm(column)
     assert bound / 2 < error <= bound
 
