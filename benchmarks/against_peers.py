@@ -13,6 +13,8 @@ from benchmarks.harness import (
     LASSO_LAM,
     PLAIN,
     SEEDS,
+    SPARSE_LAM,
+    SQUARE_LAM,
     cluster,
     in_turn,
     matrices,
@@ -33,7 +35,6 @@ OTHER_LOOPS = {
     "skglm": {"tol": 1e-5, "loose": 1e3, "dtype": "float64"},
 }
 LASSOS = {"adelie": {"tol": 1e-10}, "celer": {"tol": 1e-5}, "skglm": {"tol": 1e-5}, "scikit-learn": {"tol": 1e-4}}
-SQUARE_LAM = 0.018
 MEMORY = """
 import sys, coreg_dask as cd
 cd.stability(cd.MTCoReg(0.5, float(sys.argv[2])), cd.open_study(sys.argv[1]), outcome="y", progress=False)
@@ -128,7 +129,7 @@ def coreg(lab):
 
 
 def sparse_cca(lab):
-    study, lam = lab.study(), 0.018
+    study, lam = lab.study(), SPARSE_LAM
     with one_core(), cluster() as client:
         ours, stable = refits(cd.SparseCCA(lam), study, client)
         # cca-zoo thresholds correlations, so give it the ones that our penalty cuts at in the first resample.

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import sys
 
-from benchmarks.harness import SEEDS, SHAPES, in_turn, span, timed
+from benchmarks.harness import SEEDS, SHAPES, TALL_LAM, in_turn, span, timed
 
 # The study is written by the release, since that reads no later format.
 STUDY = """
@@ -21,7 +21,7 @@ print(time.perf_counter() - start)
 """
 CALLS = {
     "MT-CoReg on the tall study: tuning": ("tall", "cd.cross_validate(cd.MTCoReg(), study, **design)", "0.5 at most"),
-    "The same: 100 refits": ("tall", "cd.stability(cd.MTCoReg(0.5, 0.012), study, **design)", "0.5 at most"),
+    "The same: 100 refits": ("tall", f"cd.stability(cd.MTCoReg(0.5, {TALL_LAM}), study, **design)", "0.5 at most"),
     "Permutations at the paper's size, each tuned": (
         "paper",
         "cd.permutation_test(cd.MTCoReg(), study, permutations=9, **design)",

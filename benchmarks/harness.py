@@ -20,7 +20,7 @@ import coreg_dask as cd
 
 SEEDS = 101, 102, 103
 """None of these was used to set the solver's constants."""
-LAM, LASSO_LAM = 0.106, 0.12
+LAM, LASSO_LAM, SPARSE_LAM, SQUARE_LAM, TALL_LAM = 0.106, 0.12, 0.018, 0.018, 0.012
 COVARIATES = [f"covariate_{k}" for k in range(20)]
 PLAIN = {"genotype_pcs": 0, "kinship": "none", "keep_outliers": True}
 """The peers look at neither ancestry nor outliers."""
@@ -30,6 +30,7 @@ SHAPES = {
     "paper": (362, 85_796, 98_804),
     "tall": (20_000, 10_000, 10_000),
     "square": (10_000, 5_000, 5_000),
+    "spread": (1_500, 30_000, 30_000),
     "10 x subjects": (3_620, 85_796, 98_804),
     "10 x features": (362, 857_960, 988_040),
 }
@@ -62,6 +63,13 @@ class Lab:
             simulation.study().save(address)
         return cd.open_study(address)
 
+    def mice(self):
+        if not (address := self.folder / "mice.zarr").exists():
+            folder = Path(os.environ["COREG_TEST_DATA"], "mouse_hs1940")
+            genotypes = {"snps": folder / "mouse_hs1940.bed"}
+            cd.ingest(address, folder / "bglr_pheno.csv", genotypes=genotypes, progress=False)
+        return cd.open_study(address)
+
     def peer(self, study, draws, **arguments):
         """Run `peers.py` on these row weights. None if the peer needs the older environment, and there is none."""
         if (python := self.older if arguments["name"] in ("adelie", "celer") else sys.executable) is None:
@@ -74,6 +82,11 @@ class Lab:
         answer = subprocess.run(command, env=os.environ | ONE_THREAD, check=True, stdout=subprocess.PIPE).stdout
         print(f"  {arguments}: {answer.decode().strip()}", file=sys.stderr)
         return json.loads(answer.splitlines()[-1])
+
+
+def scaled_model(subjects):
+    """Noise correlations fall with the root of the subjects, and lam with them, or far fewer features would compete."""
+    return cd.MTCoReg(0.5, LAM * (SHAPES["paper"][0] / subjects) ** 0.5)
 
 
 def matrices(study):

@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -44,16 +43,9 @@ def voxels(lab):
     yield "Loci of voxels at the paper's size, 999 null draws", beside(pair, "nilearn's `permuted_ols`"), "40"
 
 
-def _mice(lab):
-    if not (address := lab.folder / "mice.zarr").exists():
-        folder = Path(os.environ["COREG_TEST_DATA"], "mouse_hs1940")
-        cd.ingest(address, folder / "bglr_pheno.csv", genotypes={"snps": folder / "mouse_hs1940.bed"}, progress=False)
-    return cd.open_study(address)
-
-
 def mice(lab):
     """GEMMA gets its files ready-made, and makes a kinship matrix and then the tests for each chromosome."""
-    study, folder = _mice(lab).select(where="Biochem.ALP!=NA"), lab.folder / "gemma"
+    study, folder = lab.mice().select(where="Biochem.ALP!=NA"), lab.folder / "gemma"
     (calls,), places = matrices(study), study.meta["snps"].features
     folder.mkdir(exist_ok=True)
     np.savetxt(folder / "covariates", np.column_stack([np.ones(len(calls)), pd.factorize(study.samples["GENDER"])[0]]))
@@ -73,14 +65,14 @@ def mice(lab):
 
     with one_core(), cluster() as client:
         options = {"outcome": "Biochem.ALP", "covariates": "GENDER", "client": client, "progress": False}
-        cd.associate(_mice(lab), null_draws=19, **options)
-        pair = timed(lambda: cd.associate(_mice(lab), **options), 3)[0], timed(gemma)[0]
+        cd.associate(lab.mice(), null_draws=19, **options)
+        pair = timed(lambda: cd.associate(lab.mice(), **options), 3)[0], timed(gemma)[0]
     yield "Loci of the mice, with kinship and 999 null draws", beside(pair, "GEMMA, leaving each chromosome out"), "10"
 
 
 def traits(lab):
     shutil.rmtree(folder := lab.folder / "traits", ignore_errors=True)
-    words = "run", _mice(lab).address, "--covariates", "GENDER", "--outcome"
+    words = "run", lab.mice().address, "--covariates", "GENDER", "--outcome"
     together = timed(lambda: command(*words, TRAITS, "-o", folder / "all"))[0]
     names = pd.read_table(folder / "all/outcomes.tsv")["outcome"].tolist()
     apart = sum(timed(lambda name=name: command(*words, name, "-o", folder / name))[0] for name in names)

@@ -7,38 +7,59 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import coreg_dask as cd
-from benchmarks.harness import COVARIATES, LAM, LASSO_LAM, PLAIN, matrices, one_core, timed
+from benchmarks.harness import (
+    COVARIATES,
+    LAM,
+    LASSO_LAM,
+    PLAIN,
+    SPARSE_LAM,
+    SQUARE_LAM,
+    TALL_LAM,
+    matrices,
+    one_core,
+    scaled_model,
+    timed,
+)
 from coreg_dask.analysis.options import prepare
 from coreg_dask.analysis.pipeline import begin
 from coreg_dask.resampling.jobs import Workspace, batches, join
-from coreg_dask.solvers import alternating, scan, turns
+from coreg_dask.solvers import alternating, scan, sparse_canonical, turns
+from coreg_dask.solvers.batch import Solution
 from coreg_dask.solvers.columns import Columns
+from coreg_dask.solvers.rows import Rows
 from coreg_dask.solvers.sharing import NO_HELPERS
 from coreg_dask.steps.stability import refit
 from coreg_dask.steps.tuning import Grid, tune
 
-COLUMNS = "Work", "ms for a fit", "Scans", "Candidates", "Descent", "Other"
-PARTS = (scan.Scanner, "answer"), (alternating, "gather"), (turns, "descend")
+PARTS = {
+    "Scans": [(scan.Scanner, "answer")],
+    "Candidates": [(alternating, "gather"), (Rows, "standardise")],
+    "Descent": [(turns, "descend"), (sparse_canonical._Side, "update_candidates")],
+}
+COLUMNS = "Work", "ms for a fit", *PARTS, "Other"
 
 
 def profile(call):
-    """The seconds that a call takes, its fits, and the seconds in each of `PARTS`."""
-    spent = {name: [] for _, name in PARTS}
+    """The seconds that a call takes, its fits, and the seconds in each of `PARTS`, where only the outermost counts."""
+    spent, within = dict.fromkeys(PARTS, 0.0), []
 
-    def clocked(name, function):
+    def clocked(part, function):
         def wrapper(*arguments):
+            within.append(part)
             seconds, result = timed(lambda: function(*arguments))
-            spent[name].append(seconds)
+            within.pop()
+            spent[part] += 0 if within else seconds
             return result
 
         return wrapper
 
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))
-        fits = stack.enter_context(patch.object(alternating, "Solution", wraps=alternating.Solution))
-        for owner, name in PARTS:
-            stack.enter_context(patch.object(owner, name, clocked(name, getattr(owner, name))))
-        return timed(call)[0], fits.call_count, [sum(seconds) for seconds in spent.values()]
+        fits = stack.enter_context(patch.object(Solution, "__init__", autospec=True, side_effect=Solution.__init__))
+        for part, functions in PARTS.items():
+            for owner, name in functions:
+                stack.enter_context(patch.object(owner, name, clocked(part, getattr(owner, name))))
+        return timed(call)[0], fits.call_count, list(spent.values())
 
 
 def on_the_spot(study, model, step, outcome="y", helpers=NO_HELPERS, **options):
@@ -55,23 +76,33 @@ def on_the_spot(study, model, step, outcome="y", helpers=NO_HELPERS, **options):
 
 
 def measure(lab):
-    study = lab.study()
+    study, usual = lab.study(), cd.MTCoReg(0.5, LAM)
     views, y = [np.asfortranarray(view) for view in matrices(study)], study.samples["y"].to_numpy()
     lams = on_the_spot(study, cd.MTCoReg(0), "tuning")().table["lam"].tolist()[:10]
+    mice = lab.mice().select(where="Biochem.ALP!=NA")
     works = {
-        "MT-CoReg bootstrap refit": on_the_spot(study, cd.MTCoReg(0.5, LAM), "stability"),
-        "The same with 20 covariates": on_the_spot(study, cd.MTCoReg(0.5, LAM), "stability", covariates=COVARIATES),
-        "The same with ten times the subjects": on_the_spot(
-            lab.study("10 x subjects"), cd.MTCoReg(0.5, LAM / 10**0.5), "stability"
-        ),
-        "Lasso bootstrap refit": on_the_spot(study, cd.MTCoReg(0, LASSO_LAM), "stability"),
-        "Lasso tuning": on_the_spot(study, cd.MTCoReg(0), "tuning", lam=lams),
-        "Default tuning, with signal": on_the_spot(study, cd.MTCoReg(), "tuning"),
-        "Default tuning, on noise": on_the_spot(study, cd.MTCoReg(), "tuning", "noise"),
-        "One fit": lambda: cd.MTCoReg(0.5, LAM).fit(views, y),
+        "MT-CoReg refit": lambda: refits(study, usual),
+        "The same with real LD": lambda: refits(lab.study("kg_eur"), usual),
+        "The same with 20 covariates": lambda: refits(study, usual, covariates=COVARIATES),
+        "The same with ten times the subjects": lambda: refits(lab.study("10 x subjects"), scaled_model(3620)),
+        "The same on the tall study": lambda: refits(lab.study("tall"), cd.MTCoReg(0.5, TALL_LAM), resamples=20),
+        "The same at 1,500 x 60,000": lambda: refits(lab.study("spread"), scaled_model(1500)),
+        "The same in a batch of 13": lambda: refits(lab.study("spread"), scaled_model(1500), resamples=12),
+        "Lasso refit": lambda: refits(study, cd.MTCoReg(0, LASSO_LAM)),
+        "The same at 10,000 x 10,000": lambda: refits(lab.study("square"), cd.MTCoReg(0, SQUARE_LAM)),
+        "Lasso tuning": lambda: on_the_spot(study, cd.MTCoReg(0), "tuning", lam=lams),
+        "Sparse CCA refit": lambda: refits(study, cd.SparseCCA(SPARSE_LAM)),
+        "Default tuning, with signal": lambda: on_the_spot(study, cd.MTCoReg(), "tuning"),
+        "The same on noise, as in a permutation": lambda: on_the_spot(study, cd.MTCoReg(), "tuning", "noise"),
+        "The same for a trait of the mice": lambda: on_the_spot(mice, cd.MTCoReg(), "tuning", "Biochem.ALP"),
+        "One fit": lambda: lambda: usual.fit(views, y),
     }
-    works["One fit"]()  # loads the kernels
+    usual.fit(views, y), cd.SparseCCA(SPARSE_LAM).fit(views)  # These load the kernels.
     with one_core():
-        for work, call in works.items():
-            whole, fits, parts = profile(call)
+        for work, prepared in works.items():
+            whole, fits, parts = profile(prepared())
             yield work, f"{whole / fits * 1e3:.0f}", *(f"{part / whole:.0%}" for part in (*parts, whole - sum(parts)))
+
+
+def refits(study, model, **options):
+    return on_the_spot(study, model, "stability", **options)

@@ -21,6 +21,7 @@ from benchmarks.harness import (
     peak_memory,
     per_refit,
     refits,
+    scaled_model,
     span,
     timed,
 )
@@ -81,12 +82,11 @@ def analyse(study, client):
 
 def sizes(lab):
     paper = lab.study()
-    # Noise correlations fall with the root of the subjects, and lam with them, or far fewer features would compete.
-    for shape, lam in {"subjects": LAM / 10**0.5, "features": LAM}.items():
+    for shape in ("subjects", "features"):
         study = lab.study(f"10 x {shape}")
         with one_core(), cluster() as client:
             larger, plain = (
-                per_refit(cd.MTCoReg(0.5, lam), study, client),
+                per_refit(scaled_model(len(study.samples)), study, client),
                 per_refit(cd.MTCoReg(0.5, LAM), paper, client),
             )
             yield f"A refit with ten times the {shape}", over(*in_turn(larger, plain)), "11 at most"
@@ -104,7 +104,7 @@ def memory(lab):
         with cluster(1, limit) as client:
             process = client.run(os.getpid)
             options = {"outcome": "y", "client": client, "progress": False}
-            runs.append(timed(lambda options=options: cd.stability(cd.MTCoReg(0.5, LAM / 10**0.5), study, **options)))
+            runs.append(timed(lambda options=options: cd.stability(scaled_model(3620), study, **options)))
             survived = client.run(os.getpid) == process
             peak = peak_memory(client)
     (roomy, first), (tight, second) = runs

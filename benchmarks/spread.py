@@ -9,18 +9,16 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import coreg_dask as cd
-from benchmarks.harness import LAM, PLAIN, SEEDS, SHAPES, cluster, in_turn, span, timed
+from benchmarks.harness import LAM, PLAIN, SHAPES, cluster, in_turn, scaled_model, span, timed
 from benchmarks.profiles import on_the_spot
 from coreg_dask.solvers.sharing import Helpers
 
-SUBJECTS, FEATURES, RESAMPLES, WORKERS, ROUNDS = 1500, 60_000, 100, 8, 5
+SUBJECTS, FEATURES = SHAPES["spread"][0], sum(SHAPES["spread"][1:])
+RESAMPLES, WORKERS, ROUNDS = 100, 8, 5
 
 
 def spread(lab):
-    address = lab.folder / "spread.zarr"
-    if not (address / "zarr.json").exists():
-        cd.simulate(SUBJECTS, FEATURES // 2, FEATURES // 2, seed=SEEDS[0]).study().save(address)
-    study = cd.open_study(address)
+    study = lab.study("spread")
     with cluster(1) as one, cluster(WORKERS, "2GB") as many:
         # The first round reads the views and loads the kernels. The two clusters then take turns.
         rounds = [[busiest(study, client) for client in (one, many)] for _ in range(1 + ROUNDS)][1:]
@@ -33,7 +31,7 @@ def spread(lab):
 
 def busiest(study, client):
     """The most processor time that any worker spends on the refits."""
-    model = cd.MTCoReg(0.5, LAM * (SHAPES["paper"][0] / SUBJECTS) ** 0.5)  # as in `scaling.sizes`
+    model = scaled_model(SUBJECTS)
     before = client.run(time.process_time)
     cd.stability(model, study, outcome="score", resamples=RESAMPLES, client=client, progress=False, **PLAIN)
     return max(seconds - before[worker] for worker, seconds in client.run(time.process_time).items())

@@ -40,10 +40,10 @@ def _study(lab, study, large):
         study.samples["case"] = 1.0 * (y > 0)
         yield "100 refits with the logistic loss", timed(lambda: resample(logistic, outcome="case"))[0]
         sparse = cd.SparseCCA(tuple(5 / meta.width**0.5 for meta in study.meta.values()))
-        yield "100 refits of sparse CCA", timed(lambda: resample(sparse, outcome=None))[0]
+        yield "20 refits of sparse CCA", timed(lambda: resample(sparse, outcome=None, resamples=20))[0]
         yield "One fit of ridge CCA (estimator)", timed(lambda: cd.RidgeCCA(100.0).fit(views))[0]
-        test = partial(cd.permutation_test, cd.MTCoReg(0.5, lam), study, outcome="y", permutations=19, **options)
-        yield "19 permutations at one point", timed(test)[0]
+        test = partial(cd.permutation_test, cd.MTCoReg(0.5, lam), study, outcome="y", permutations=9, **options)
+        yield "9 permutations at one point", timed(test)[0]
         yield "Loci, with 999 null draws", timed(lambda: cd.associate(study, outcome="y", **options))[0]
         yield "LD blocks", timed(lambda: cd.ld_blocks(study, "snps", client=client))[0]
         remote = partial(command, "run", study.address, "--outcome", "y", "--scheduler", client.scheduler.address)
