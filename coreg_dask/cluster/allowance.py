@@ -1,6 +1,5 @@
 """The memory that a worker can really spare, as measured in its process, whatever else it holds."""
 
-import ctypes
 import mmap
 import threading
 from collections.abc import Callable
@@ -60,9 +59,3 @@ def resident() -> int:
     """The bytes of the views in memory."""
     with _allocating:
         return sum(room.nbytes for room in _in_memory.values())
-
-
-def return_freed_memory() -> None:
-    """glibc keeps what was freed for later use, and Dask counts it against the worker's limit."""
-    if psutil.LINUX and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
-        libc.malloc_trim(0)

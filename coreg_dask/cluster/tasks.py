@@ -13,6 +13,7 @@ from threadpoolctl import OpenBLASController, ThreadpoolController
 
 import coreg_dask
 from coreg_dask.cluster import view_cache
+from coreg_dask.cluster.allocator import reusing_freed_memory
 from coreg_dask.cluster.allowance import Allowance
 from coreg_dask.cluster.sending import receive
 from coreg_dask.cluster.workers import helpers_of, is_leaving, is_paused, stop_profiler
@@ -57,6 +58,7 @@ def _do_batch(worker: Worker, topic: str, pickled: bytes | None, items: range) -
             for view, key in enumerate(data.keys)
         ]
         budget = allowance.budget(worker.state.nthreads)
+        stack.enter_context(reusing_freed_memory())
         workspace = Workspace(views, budget, check_cancelled, allowance.storage, helpers_of(worker))
         return job.run(workspace.given(design), design, items)
 

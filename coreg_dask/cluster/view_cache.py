@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from coreg_dask.cluster.allowance import Allowance, return_freed_memory
+from coreg_dask.cluster.allocator import return_freed_memory
+from coreg_dask.cluster.allowance import Allowance
 from coreg_dask.solvers.columns import Columns
 from coreg_dask.store.source import ViewSource
 

@@ -1,7 +1,4 @@
-"""Memory for the kernels: aligned for vector loads, and reused.
-
-A Dask worker hands every large block back to the system as it is freed, so each new one costs a fault for each page.
-"""
+"""Memory for the kernels: aligned for vector loads, and reused, since a new large block costs a fault for each page."""
 
 import math
 import threading

@@ -9,7 +9,8 @@ import pytest
 
 import coreg_dask as cd
 from coreg_dask.cluster import view_cache
-from coreg_dask.cluster.allowance import resident, return_freed_memory
+from coreg_dask.cluster.allocator import return_freed_memory
+from coreg_dask.cluster.allowance import resident
 from tests.service.harness import OPTIONS, PATIENCE, WITH_LOCI, Cluster, Gate, Processes, files, until
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::coreg_dask.AnalysisWarning")]
