@@ -21,7 +21,7 @@ from coreg_dask.solvers.scan import Scan
 Sparse = tuple[np.ndarray, np.ndarray]  # sorted features, and weights with the features on the last axis
 
 _NEAR = 0.85  # of the threshold makes a feature a candidate
-_PLAIN_STEPS, _LAST_SHORTCUT = 4, 40  # Between these steps, each scan is followed by steps on the candidates alone.
+_PLAIN_STEPS = 4  # After these, each scan is followed by steps on the candidates alone.
 _CLOSER, _MOST_STEPS = 0.01, 30  # Those go on until they move this share of the scan's step.
 _MOST_VALUES = 4_000_000  # in a view's candidates
 _RESOLVED = 1e-3  # Once components are taken out, float32 resolves a start no more finely than this.
@@ -47,17 +47,19 @@ class SparseCanonical:
             def dual(m: int, scores: list[np.ndarray] = scores, signs: np.ndarray = signs) -> np.ndarray:
                 return np.sum([signs[m, q] * scores[q] for q in others[m]], axis=0)
 
+            most, before = _MOST_STEPS, scores[-1]
             for step in range(self.max_iter):
-                steps, move = steps + 1, 0.0
+                steps, last_move, move, settled = steps + 1, move, 0.0, scores[-1]
                 for m, side in enumerate(sides):
                     scores[m], moved = yield from side.update(dual(m))
                     move = max(move, moved)
                 if move <= self.tol:
                     break
-                if _PLAIN_STEPS <= step < min(_LAST_SHORTCUT, self.max_iter - 1) and all(
-                    side.is_sparse for side in sides
-                ):
-                    _settle(sides, scores, dual, max(self.tol / 4, _CLOSER * move))
+                if step > _PLAIN_STEPS and move > last_move / 2 and (scores[-1] - settled) @ (settled - before) < 0:
+                    most //= 2  # The steps on the candidates overshot, and could do so back and forth for ever.
+                before = scores[-1]
+                if most and _PLAIN_STEPS <= step < self.max_iter - 1 and all(side.is_sparse for side in sides):
+                    _settle(sides, scores, dual, max(self.tol / 4, _CLOSER * move), most)
             shared = np.zeros((*signs.shape[:2], 1))
             for m, q in combinations(range(len(views)), 2):
                 shared[m, q] = shared[q, m] = scores[m] @ (signs[m, q] * scores[q])
@@ -70,10 +72,12 @@ class SparseCanonical:
         )
 
 
-def _settle(sides: list["_Side"], scores: list[np.ndarray], dual: Callable[[int], np.ndarray], tol: float) -> None:
+def _settle(
+    sides: list["_Side"], scores: list[np.ndarray], dual: Callable[[int], np.ndarray], tol: float, most: int
+) -> None:
     """Step on the candidates alone, which brings the next scan closer. Only a scan can end a fit."""
     columns = [side.rows.standardise(side.view, side.candidates)[0] for side in sides]
-    for _ in range(_MOST_STEPS):
+    for _ in range(most):
         move = 0.0
         for m, side in enumerate(sides):
             scores[m], moved = side.update_candidates(dual(m), columns[m])
