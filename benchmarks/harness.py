@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import dask
 import numpy as np
 import pandas as pd
 from bed_reader import open_bed
@@ -181,8 +180,7 @@ def span(seconds):
 def one_thread_client():
     """Small fits spend their time in Python, where more threads would only wait for each other."""
     addresses = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
-    with dask.config.set({"distributed.worker.profile.enabled": False}):  # It can deadlock Python 3.11.
-        return Client(processes=False, n_workers=1, threads_per_worker=1, **addresses)
+    return Client(processes=False, n_workers=1, threads_per_worker=1, **addresses)
 
 
 def markdown(rows):

@@ -103,7 +103,7 @@ class Settings:
     def as_dict(self) -> dict[str, Any]:
         return json.loads(json.dumps(asdict(self), default=lambda number: number.item()))
 
-    def differences(self, stored: "Settings") -> list[str]:
+    def differences(self, stored: Settings) -> list[str]:
         """Say what keeps these settings from resuming a run that has the `stored` ones."""
         ours, theirs = self.as_dict(), stored.as_dict()
         changed = (name for name in ours if ours[name] != theirs[name] and name not in marked("resumable"))

@@ -1,5 +1,5 @@
 # From the top of the repository: docker build -f deploy/Dockerfile -t coreg-dask:0.2.0 .
-ARG BASE=python:3.12-slim
+ARG BASE=python:3.14-slim
 FROM $BASE
 
 # numba keys its cache by processor. Naming one makes the cache fit every node, and not just the one that built it.

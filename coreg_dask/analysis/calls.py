@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -41,7 +41,6 @@ if TYPE_CHECKING:
 Codes = Mapping[str, str | float | Sequence[str | float]]
 Penalty = float | tuple[float, ...]
 Penalties = Penalty | Sequence[Penalty] | np.ndarray
-_Record = TypeVar("_Record", bound=Association | Tuning | Nested | Stability | StabilityPath | PermutationTest)
 
 
 def associate(
@@ -401,8 +400,8 @@ def _refit_at_given_point(context: Context) -> Stability:
     return refit(context, point)
 
 
-def _take(
-    step: Callable[[Context], _Record],
+def _take[Record: Association | Tuning | Nested | Stability | StabilityPath | PermutationTest](
+    step: Callable[[Context], Record],
     study: Study,
     options: Mapping[str, Any],
     client: Any,
@@ -410,7 +409,7 @@ def _take(
     *,
     tune: bool = True,
     every_view: bool = True,
-) -> _Record:
+) -> Record:
     """Take one step, and warn of all that a run would."""
     with context_of(study, options, client, progress=progress, tune=tune, every_view=every_view) as context:
         record = step(context)

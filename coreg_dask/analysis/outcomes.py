@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,19 +12,17 @@ from coreg_dask.association.loci import q_values
 from coreg_dask.steps.classes import Classification
 from coreg_dask.store.meta import ViewMeta
 
-_Each = TypeVar("_Each", bound=Findings)
-
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Outcomes(Generic[_Each]):
+class Outcomes[Each: Findings]:
     """What the overview is written from. Users get it as an `Overview`."""
 
-    results: dict[str, _Each]
+    results: dict[str, Each]
     folders: dict[str, str]
     classes: Classification | None
 
     @property
-    def first(self) -> _Each:
+    def first(self) -> Each:
         """All share their views and options."""
         return next(iter(self.results.values()))
 

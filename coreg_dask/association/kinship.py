@@ -35,16 +35,16 @@ class RelatedPairs:
     relatedness: np.ndarray
 
     @classmethod
-    def none(cls) -> "RelatedPairs":
+    def none(cls) -> RelatedPairs:
         return cls(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.float32))
 
-    def renumbered(self, number: np.ndarray) -> "RelatedPairs":
+    def renumbered(self, number: np.ndarray) -> RelatedPairs:
         """Give each subject a new number, and drop the pairs of those whose number is -1."""
         first, second = (number[each].astype(np.int32) for each in (self.first, self.second))
         kept = (first >= 0) & (second >= 0)
         return RelatedPairs(first[kept], second[kept], self.relatedness[kept])
 
-    def among(self, keep: np.ndarray, subjects: int) -> "RelatedPairs":
+    def among(self, keep: np.ndarray, subjects: int) -> RelatedPairs:
         number = np.full(subjects, -1)
         number[keep] = np.arange(len(keep))
         return self.renumbered(number)

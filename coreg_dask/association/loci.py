@@ -26,7 +26,7 @@ class Layout(NamedTuple):
     """Scratch for the grid, all -1."""
 
     @classmethod
-    def of(cls, freedom: int, conditional: bool, voxels: np.ndarray | None) -> "Layout":
+    def of(cls, freedom: int, conditional: bool, voxels: np.ndarray | None) -> Layout:
         """`voxels` are (features, 3) indices. Where subjects are few, chance alone gives an |r| of 0.3."""
         echo = float(np.clip(4 / np.sqrt(freedom), 0.3, 0.8))
         if voxels is None:

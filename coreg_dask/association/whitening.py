@@ -82,7 +82,7 @@ class Whitening:
     @classmethod
     def fitted(
         cls, rows: Rows, blocks: Sequence[Blocks], values: np.ndarray, start: np.ndarray | None = None
-    ) -> "Whitening":
+    ) -> Whitening:
         """Find the shares by restricted maximum likelihood, with steps of average information."""
         if not blocks:
             return cls(rows)

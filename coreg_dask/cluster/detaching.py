@@ -8,7 +8,7 @@ from typing import Any
 from distributed import Client, Reschedule, Scheduler, fire_and_forget, get_worker, worker_client
 
 from coreg_dask.cluster.monitor import POLL_SECONDS, Monitor
-from coreg_dask.cluster.workers import is_leaving, stop_profiler
+from coreg_dask.cluster.workers import is_leaving
 from coreg_dask.errors import CoregError, Interrupted, RunError
 from coreg_dask.store.run_owner import identify
 
@@ -47,7 +47,6 @@ def _is_kept(key: str, dask_scheduler: Scheduler) -> bool:
 
 
 def _on_worker(call: Callable[[Client], object]) -> None:
-    stop_profiler(get_worker())
     with worker_client() as client:  # This gives up the worker's thread, so one worker is enough.
         try:
             call(client)

@@ -41,7 +41,7 @@ class Fanout:
         self._running: dict[range, list[Future]] = {}
         self._answers: queue.SimpleQueue[tuple[range, Future, Arrays | Exception]] = queue.SimpleQueue()
 
-    def results(self) -> Generator[tuple[range, Arrays], None, None]:
+    def results(self) -> Generator[tuple[range, Arrays]]:
         """Yield the batches that are not finished. Closing the generator withdraws the tasks that are left."""
         self._follow_cluster()
         with offering(self.monitor, self._group, self._offers) as check_sending:

@@ -27,7 +27,7 @@ def offering(monitor: Monitor, topic: str, offers: dict[str, object]) -> Iterato
     async def send(name: str, key: str, address: str) -> Any:
         try:
             return await client.scatter({key: offers[name]}, workers=[address], timeout=_ASK_AGAIN_SECONDS)
-        except (OSError, KeyError):  # That worker is paused or gone. If it still needs the value, it will ask again.
+        except OSError, KeyError:  # That worker is paused or gone. If it still needs the value, it will ask again.
             sent.pop(key, None)
         except Exception as error:
             failures.append(error)

@@ -16,7 +16,7 @@ from coreg_dask.store.source import ViewSource
 if TYPE_CHECKING:
     from coreg_dask.store.study import Study
 
-_names: WeakKeyDictionary["Study", str] = WeakKeyDictionary()
+_names: WeakKeyDictionary[Study, str] = WeakKeyDictionary()
 in_memory: WeakValueDictionary[str, ViewSource] = WeakValueDictionary()
 """The in-memory views of this process, which workers that are its threads read where they lie."""
 
@@ -31,7 +31,7 @@ class TaskData:
     fingerprint: str = ""
 
     @classmethod
-    def of(cls, study: "Study", views: Sequence[str], keep: np.ndarray) -> "TaskData":
+    def of(cls, study: Study, views: Sequence[str], keep: np.ndarray) -> TaskData:
         name = study.fingerprint if study.address else _names.setdefault(study, uuid.uuid4().hex)
         keys = [f"{name}/{view}/{hashlib.sha256(keep.tobytes()).hexdigest()}" for view in views]
         sources = [study.source(view) for view in views]

@@ -16,7 +16,7 @@ from coreg_dask.cluster import view_cache
 from coreg_dask.cluster.allocator import reusing_freed_memory
 from coreg_dask.cluster.allowance import Allowance
 from coreg_dask.cluster.sending import receive
-from coreg_dask.cluster.workers import helpers_of, is_leaving, is_paused, stop_profiler
+from coreg_dask.cluster.workers import helpers_of, is_leaving, is_paused
 from coreg_dask.errors import Cancelled, RunError
 from coreg_dask.resampling.jobs import Arrays, Workspace
 from coreg_dask.store.source import ViewSource
@@ -25,7 +25,6 @@ from coreg_dask.store.source import ViewSource
 def work(version: str, topic: str, pickled: bytes | None, items: range) -> Arrays:
     """Do these items of a job, which is pickled with its data and design. What is lacking is asked of the client."""
     worker = get_worker()
-    stop_profiler(worker)
     if version != coreg_dask.__version__:
         raise RunError(f"Worker {worker.address} has coreg-dask {coreg_dask.__version__}, and the client {version}.")
     try:

@@ -31,7 +31,7 @@ class Covariate:
     """The levels are whole numbers that may be codes or a measurement. Indicators are right for both."""
 
     @classmethod
-    def of(cls, column: pd.Series, categorical: bool, linear: bool = False) -> "Covariate":
+    def of(cls, column: pd.Series, categorical: bool, linear: bool = False) -> Covariate:
         name = str(column.name)
         if linear:
             numbers(column)
@@ -81,7 +81,7 @@ class Outcome:
     others: list[str] | None = None
 
     @classmethod
-    def of(cls, column: pd.Series, positive: object = None) -> "Outcome":
+    def of(cls, column: pd.Series, positive: object = None) -> Outcome:
         name, levels = str(column.name), levels_of(column)
         if len(levels) < 2:
             raise InputError(f"The outcome {name!r} is constant: it is {levels[0]} for every subject who is used.")

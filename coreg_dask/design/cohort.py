@@ -36,7 +36,7 @@ class Cohort:
         return pd.Index(self.everyone[self.keep], name="subject")
 
     @classmethod
-    def of(cls, samples: pd.DataFrame, settings: Settings, excluded: pd.Series | None = None) -> "Cohort":
+    def of(cls, samples: pd.DataFrame, settings: Settings, excluded: pd.Series | None = None) -> Cohort:
         """Drop the subjects who lack a value that is needed, and code the others' values.
 
         The settings name columns as `samples` does. `excluded` gives a reason for each subject who cannot be used.

@@ -47,7 +47,7 @@ class Point(NamedTuple):
         return ":".join(f"{lam:.10g}" for lam in np.atleast_1d(self.penalty))
 
     @classmethod
-    def rounded(cls, gamma: float, lam: Any) -> "Point":
+    def rounded(cls, gamma: float, lam: Any) -> Point:
         """Keep six digits, so that a lam copied from a table is the very one that was fitted."""
         return cls(gamma, tuple(float(f"{value:.6g}") for value in lam))
 
@@ -149,7 +149,7 @@ class Model(ABC):
         """Whether negating theta in every view at once gives an equally good fit, even with an outcome."""
         return False
 
-    def lasso(self, point: Point) -> "Model | None":
+    def lasso(self, point: Point) -> Model | None:
         """Return the lasso to refit beside the model at this point, where the comparison tells something."""
         return None
 
@@ -165,7 +165,7 @@ class Model(ABC):
         """Return a valid penalty for each view, from one number or one for each. None stands for the default."""
         try:
             lam = np.array(self.default_lam if given is None else given, float).ravel()
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(f"`lam` must be a number, or one for each view; got {given!r}.") from None
         if len(lam) not in (1, views):
             raise InputError(f"`lam` must be one number, or one for each of the {views} views; got {len(lam)}.")

@@ -90,7 +90,7 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path} does not exist.")
     try:
         yield
-    except (CoregError, MemoryError):
+    except CoregError, MemoryError:
         raise
     except (PermissionError, IsADirectoryError) as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error

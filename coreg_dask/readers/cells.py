@@ -120,7 +120,7 @@ class Notation:
         if self._decimal_mark(".") != "." or "_" in "".join(cells):
             return None
         try:
-            values = np.fromiter(map(float, map(_COMMON_GAPS.get, cells, cells)), np.float64, len(cells))
+            values = np.fromiter(map(float, map(_COMMON_GAPS.get, cells, cells, strict=True)), np.float64, len(cells))
         except ValueError:
             return None
         return None if np.isinf(values).any() else values

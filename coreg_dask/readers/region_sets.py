@@ -32,7 +32,7 @@ class RegionSet:
         features: np.ndarray,
         width: int,
         origin: dict[str, Any] | None = None,
-    ) -> "RegionSet":
+    ) -> RegionSet:
         """From pairs of a row of `table` and a feature. Regions with no member are left out."""
         used, rows = np.unique(regions, return_inverse=True)
         members = csr_array((np.ones(len(rows), bool), (rows, features)), shape=(len(used), width)).astype(np.int32)

@@ -199,7 +199,7 @@ class SubjectTable:
                     f"{self.path}, line {line} starts a second table, with other columns or another order. "
                     "Put all subjects under one header."
                 )
-        elif is_first and sum(map(eq, cells, self.table.columns)) > 1 and not any(map(is_number, cells)):
+        elif is_first and sum(map(eq, cells, self.table.columns, strict=False)) > 1 and not any(map(is_number, cells)):
             return "describes the columns"  # as in the NIMH Data Archive's files, which repeat some headings there
         elif not subject or any(code.columns[self.id] and code.text == subject for code in self.codes):
             return "has no ID"

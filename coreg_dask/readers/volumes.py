@@ -101,7 +101,7 @@ class VolumeFile(StackFile):
         turn = self._turn(like)
         return (orientations.apply_orientation(values, turn).ravel(order="F") for values in self._arrays())
 
-    def _turn(self, like: "VolumeFile") -> np.ndarray:
+    def _turn(self, like: VolumeFile) -> np.ndarray:
         """The flips and swaps of axes that come closest to the other file's order."""
         return orientations.io_orientation(np.linalg.solve(like.affine, self.affine))
 
@@ -115,7 +115,7 @@ class VolumeFile(StackFile):
         turned = self.affine @ orientations.inv_ornt_aff(turn, self.shape)
         return bool(np.abs(apply_affine(turned, corners) - apply_affine(other.affine, corners)).max() < _SAME_PLACE_MM)
 
-    def resampled(self, like: "VolumeFile") -> np.ndarray:
+    def resampled(self, like: VolumeFile) -> np.ndarray:
         """The first map at the other file's points, from the nearest voxel, and 0 outside this grid."""
         from scipy.ndimage import affine_transform
 
@@ -136,7 +136,8 @@ class VolumeFile(StackFile):
 
     def ordered(self, inside: np.ndarray) -> np.ndarray:
         """Last axis fastest, as `volume[mask]` and nilearn order voxels."""
-        return np.ravel_multi_index(np.nonzero(inside.reshape(self.shape, order="F")), self.shape, order="F")
+        places = np.nonzero(inside.reshape(self.shape, order="F"))
+        return np.asarray(np.ravel_multi_index(places, self.shape, order="F"))
 
     def features(self, points: np.ndarray) -> pd.DataFrame:
         voxels = np.array(np.unravel_index(points, self.shape, order="F"), np.int32)

@@ -30,7 +30,7 @@ class PageFigure:
     """On a narrow screen it scrolls, since it would be unreadable if it shrank."""
 
     @classmethod
-    def of(cls, name: str, figure: Figure, title: str, *sentences: object) -> "PageFigure":
+    def of(cls, name: str, figure: Figure, title: str, *sentences: object) -> PageFigure:
         """Sentences that are false are left out."""
         caption = " ".join(str(each) for each in sentences if each)
         return cls(f"figures/{name}.svg", as_svg(figure), title, caption, figure.get_figwidth() > 6)

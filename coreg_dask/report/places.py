@@ -1,6 +1,6 @@
 """Where features lie, and which of them a reader is shown."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -9,8 +9,6 @@ from coreg_dask.errors import InputError
 from coreg_dask.resampling.rules import FixedThreshold
 from coreg_dask.steps.selection import Selection
 from coreg_dask.steps.stability import Stability
-
-T = TypeVar("T")
 
 
 def selection_of(source: Stability | Findings, threshold: float | None) -> Selection:
@@ -23,7 +21,7 @@ def selection_of(source: Stability | Findings, threshold: float | None) -> Selec
     return Selection.of(source, rule)
 
 
-def record_of(source: Any, kind: type[T], name: str, option: str) -> T:
+def record_of[T](source: Any, kind: type[T], name: str, option: str) -> T:
     """A step's record, given as it is or within a run's result. `option` says how to add that step to a run."""
     record = getattr(source, name) if isinstance(source, Findings) else source
     if record is None and source is not None:

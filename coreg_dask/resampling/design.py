@@ -36,7 +36,7 @@ class Design:
     def active(self) -> np.ndarray:
         return np.ones(self.subjects, bool) if self.training is None else self.training
 
-    def subset(self, kept: np.ndarray) -> "Design":
+    def subset(self, kept: np.ndarray) -> Design:
         """The design of the subjects whom `kept` marks."""
         given = {name: getattr(self, name) for name in ("outcome", "covariates", "sites", "classes")}
         parts = {name: values[kept] for name, values in given.items() if values is not None}

@@ -34,7 +34,7 @@ class Job(Protocol):
     def batch(self) -> int:
         """About the most items for one task. If it is 1, `run` is never given more."""
 
-    def run(self, workspace: "Workspace", design: Design, items: range) -> Arrays: ...
+    def run(self, workspace: Workspace, design: Design, items: range) -> Arrays: ...
 
 
 class Single:
@@ -68,7 +68,7 @@ class Workspace:
     """Makes room for a further view."""
     helpers: Helpers = NO_HELPERS
 
-    def given(self, design: Design) -> "Workspace":
+    def given(self, design: Design) -> Workspace:
         """The same views, with their gaps filled from this design's covariates."""
         if not design.covariates.size or not any(view.gaps.any() for view in self.views):
             return self
@@ -80,7 +80,7 @@ class Workspace:
         each = 4 * sum(view.width for view in self.views) + 4 * vectors * self.views[0].subjects
         parts = np.clip(np.ceil(len(problems) * each / self.budget), 1, len(problems))
         for part in np.array_split(np.arange(len(problems)), int(parts)):
-            yield from solve(self.views, [problems[i] for i in part], self.check_cancelled, self.helpers)
+            yield from solve(self.views, [problems[i] for i in part.tolist()], self.check_cancelled, self.helpers)
 
     def execute(self, name: str, job: Job, design: Design) -> Arrays:
         """Do a whole job here. Batches are larger than on a cluster, so that more fits share each scan."""

@@ -47,7 +47,7 @@ class HeldOut:
     """The scores that are meant to agree between the views."""
 
     @classmethod
-    def of(cls, fold: np.ndarray, rows: np.ndarray, views: int) -> "HeldOut":
+    def of(cls, fold: np.ndarray, rows: np.ndarray, views: int) -> HeldOut:
         """From the rows that `apply_fit` gave, fold after fold, with every view at full weight.
 
         Subjects of fold -1 are left out.
@@ -70,12 +70,12 @@ class HeldOut:
         outcome = design.outcome[design.active][subjects]
         return view_weights(self.parts[subjects] * used, self.baseline[subjects], outcome, logistic)
 
-    def with_weights(self, weights: np.ndarray) -> "HeldOut":
+    def with_weights(self, weights: np.ndarray) -> HeldOut:
         """Predict each fold with its row of the (folds, views) `weights`."""
         assert self.parts is not None
         return replace(self, prediction=self.baseline + (self.parts * weights[self.fold]).sum(axis=1))
 
-    def weighted(self, design: Design, logistic: bool, views: np.ndarray | None = None) -> "HeldOut":
+    def weighted(self, design: Design, logistic: bool, views: np.ndarray | None = None) -> HeldOut:
         """Predict each fold with the weights that suit the other folds."""
         return self.with_weights(
             np.array([self.weights(design, logistic, views, self.fold != k) for k in range(self.folds)])
@@ -83,7 +83,7 @@ class HeldOut:
 
     def correlation(self, views: Any = np.s_[:]) -> tuple[float, float]:
         """The mean correlation of these views' scores, and its standard error."""
-        score, pooled = self.score[:, views], np.bincount(self.fold).min() < _SMALLEST_FOLD
+        score, pooled = self.score[:, views], int(np.bincount(self.fold).min()) < _SMALLEST_FOLD
         return _over(self.fold, lambda at: agreement(score[at]), pooled) if score.shape[1] > 1 else (np.nan, np.nan)
 
     def worth(self, design: Design, views: Any = None) -> float:

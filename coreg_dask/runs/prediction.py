@@ -63,7 +63,7 @@ class Predictions:
     """For each of the run's outcomes."""
 
     @classmethod
-    def of(cls, run: Address, study: Study | Address, note: Note, **leave: bool) -> "Predictions":
+    def of(cls, run: Address, study: Study | Address, note: Note, **leave: bool) -> Predictions:
         fitted = load_finished(RunStore(open_run(run).store))
         study, once = study if isinstance(study, Study) else open_study(study), cache(lambda text: note(text))
         return cls(

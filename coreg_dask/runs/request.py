@@ -42,7 +42,7 @@ class Request:
     regions: list[RegionSet]
 
     @classmethod
-    def of(cls, study: Study, arguments: Mapping[str, Any]) -> tuple["Request", Cohort]:
+    def of(cls, study: Study, arguments: Mapping[str, Any]) -> tuple[Request, Cohort]:
         """From the arguments of `run`. Every mistake that can be found without fitting is found here."""
         if searched(arguments["model"]) and (arguments["nested"] or arguments["permutations"]):
             raise InputError("A best_model would flatter the permutation test and the nested score. Let the run tune.")
@@ -78,7 +78,7 @@ class Request:
             raise InputError(f"{self.folder} holds another run: {'; '.join(differences)}. Choose another folder.")
         return store
 
-    def of_saved(self, study: Study) -> "Request":
+    def of_saved(self, study: Study) -> Request:
         return replace(self, study=study_entry(study, self.choices))
 
     def open(self, study: Study) -> RunStore:

@@ -58,7 +58,7 @@ class Several:
     def study(self) -> dict[str, Any]:
         return next(iter(self.parts.values())).study
 
-    def of_saved(self, study: Study) -> "Several":
+    def of_saved(self, study: Study) -> Several:
         return replace(self, parts={name: part.of_saved(study) for name, part in self.parts.items()})
 
     def check_folder(self) -> RunStore | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -12,8 +12,7 @@ from coreg_dask.solvers.scan import Answer, Scan, Scanner
 from coreg_dask.solvers.sharing import NO_HELPERS, Helpers
 
 _WORTH_SHARING = 1_000_000  # values in the views. Smaller fits spend their time in Python, one thread at a time.
-T = TypeVar("T")
-Scanning = Generator[Scan, Answer, T]
+type Scanning[T] = Generator[Scan, Answer, T]
 
 
 @dataclass
@@ -38,7 +37,7 @@ class Solution:
     @classmethod
     def unsupervised(
         cls, features: list[np.ndarray], theta: list[np.ndarray], move: float, tol: float, steps: int
-    ) -> "Solution":
+    ) -> Solution:
         """A solution with no alpha. Each component's sign makes the first view's largest weight positive."""
         first = np.pad(theta[0], ((0, 0), (0, 1)))
         signs = np.where(np.take_along_axis(first, np.abs(first).argmax(axis=1)[:, None], axis=1) < 0, -1.0, 1.0)

@@ -56,14 +56,14 @@ class Columns:
         self.shrink = np.divide(1, spread, out=np.zeros(self.width), where=spread > 0).astype(precision)
 
     @classmethod
-    def of(cls, matrix: np.ndarray) -> "Columns":
+    def of(cls, matrix: np.ndarray) -> Columns:
         """The columns of a (subjects, features) array. A column-major one is used where it lies."""
         dtype = matrix.dtype if matrix.dtype in (np.int8, np.float32) else np.float64
         blocks = ((here.start, matrix.T[here]) for here in _slices(*matrix.T.shape))
         usable = matrix.dtype == dtype and matrix.T.flags.carray
         return cls(matrix.T if usable else np.empty(matrix.T.shape, dtype), blocks)
 
-    def given(self, basis: np.ndarray) -> "Columns":
+    def given(self, basis: np.ndarray) -> Columns:
         """These columns, with their gaps filled from the covariates, given as an orthonormal basis with intercept."""
         if len(basis) == 1 or not self.gaps.any():
             return self

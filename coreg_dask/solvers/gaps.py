@@ -21,10 +21,10 @@ class Fill(NamedTuple):
     terms: np.ndarray  # (subjects, terms)
 
     @classmethod
-    def none(cls, width: int, subjects: int) -> "Fill":
+    def none(cls, width: int, subjects: int) -> Fill:
         return cls(np.full(width, -1, np.int32), np.empty((0, 0)), np.empty((subjects, 0)))
 
-    def of(self, features: slice | np.ndarray) -> "Fill":
+    def of(self, features: slice | np.ndarray) -> Fill:
         return self._replace(slot=self.slot[features])
 
 

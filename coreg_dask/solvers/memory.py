@@ -24,7 +24,7 @@ class Buffers:
         self._rooms: dict[str, np.ndarray] = {}
 
     @classmethod
-    def of_this_thread(cls) -> "Buffers":
+    def of_this_thread(cls) -> Buffers:
         return _in_use.setdefault(threading.get_ident(), cls())
 
     def empty(self, name: str, shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> np.ndarray:

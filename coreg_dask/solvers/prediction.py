@@ -30,7 +30,7 @@ class LinearScore:
     """Each feature's own slopes on them. A gap takes the value that these give, and so adds nothing to a score."""
 
     @classmethod
-    def of(cls, view: Columns, rows: Rows, features: np.ndarray, coef: np.ndarray) -> "LinearScore":
+    def of(cls, view: Columns, rows: Rows, features: np.ndarray, coef: np.ndarray) -> LinearScore:
         """From (scores, features) coefficients on the standardised scale."""
         slopes, fill = coef.copy(), np.empty((len(features), rows.to_covariates.shape[1]))
         for here, _, factor in rows.chunks(view, features):
@@ -42,7 +42,7 @@ class LinearScore:
         return {f"{prefix}.{name}": values for name, values in vars(self).items()}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray], prefix: str) -> "LinearScore":
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], prefix: str) -> LinearScore:
         return cls(*(arrays[f"{prefix}.{field.name}"] for field in fields(cls)))
 
     def __call__(self, read: FeatureValues, covariates: np.ndarray) -> np.ndarray:
@@ -69,7 +69,7 @@ class Predictor:
     scale: float
 
     @classmethod
-    def of(cls, views: Sequence[Columns], rows: Rows, outcome: np.ndarray | None, solution: Solution) -> "Predictor":
+    def of(cls, views: Sequence[Columns], rows: Rows, outcome: np.ndarray | None, solution: Solution) -> Predictor:
         parts = zip(views, solution.features, solution.alpha, solution.theta, strict=True)
         scores = [
             LinearScore.of(view, rows, features, np.vstack([alpha, theta])) for view, features, alpha, theta in parts
@@ -89,7 +89,7 @@ class Predictor:
         return own | {name: values for each in scores for name, values in each.items()}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray], views: int) -> "Predictor":
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], views: int) -> Predictor:
         scores = [LinearScore.from_arrays(arrays, f"score.{m}") for m in range(views)]
         return cls(scores, arrays["null"], arrays["shift"], float(arrays["scale"][0]))
 

@@ -48,7 +48,7 @@ class Panels(NamedTuple):
     slack: np.ndarray  # (vectors,): the most that rounding can do to a product with a column of length 1
 
     @classmethod
-    def of(cls, subjects: int, vectors: list[tuple[np.ndarray, np.ndarray]], arithmetic: Arithmetic) -> "Panels":
+    def of(cls, subjects: int, vectors: list[tuple[np.ndarray, np.ndarray]], arithmetic: Arithmetic) -> Panels:
         """Each vector is the subjects that it covers and its values there."""
         total, rounded = len(vectors), arithmetic == "integers"
         tile, count, width = _TILE, -(-total // LANES), LANES
@@ -63,7 +63,7 @@ class Panels(NamedTuple):
         slack = slack if rounded else np.zeros(total, np.float32)
         return cls(laid, arithmetic == "ordered", aligned((tile, count * width)), total, pairs, units, slack)
 
-    def with_own_room(self) -> "Panels":
+    def with_own_room(self) -> Panels:
         return self._replace(products=aligned(self.products.shape))
 
 
@@ -79,7 +79,7 @@ class Variances(NamedTuple):
     marked: np.ndarray  # (features,): doubtful in some slot
 
     @classmethod
-    def empty(cls, width: int, slots: int) -> "Variances":
+    def empty(cls, width: int, slots: int) -> Variances:
         return cls(np.empty((width, slots), np.float32), np.zeros(width, np.float32), np.zeros(width, bool))
 
 
@@ -118,7 +118,7 @@ class Tally(NamedTuple):
         bases: list[float],
         backward: list[int],
         subjects: int,
-    ) -> "Tally":
+    ) -> Tally:
         size = len(slots)
         return cls(
             pairs=pairs,
@@ -135,7 +135,7 @@ class Tally(NamedTuple):
             returned=np.zeros((len(backward), subjects)),
         )
 
-    def with_room(self, more: int) -> "Tally":
+    def with_room(self, more: int) -> Tally:
         used = int(self.found.max())
         if used + more <= self.features.shape[1]:
             return self

@@ -3,10 +3,6 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 
 class Helpers:
@@ -14,7 +10,7 @@ class Helpers:
         """`idle` tells how many threads have no task."""
         self._idle, self._lent, self._lock = idle, 0, threading.Lock()
 
-    def share(self, work: Callable[[Iterator[_Item]], _Result], items: Sequence[_Item]) -> list[_Result]:
+    def share[Item, Result](self, work: Callable[[Iterator[Item]], Result], items: Sequence[Item]) -> list[Result]:
         """Call `work` here and in each helper that is free. They all draw from one iterator over the items."""
         with self._lock:
             self._lent += (count := max(0, min(self._idle() - self._lent, len(items) - 1)))
@@ -22,7 +18,7 @@ class Helpers:
         if not count:
             return [work(pending)]
 
-        def helped() -> _Result:
+        def helped() -> Result:
             try:
                 return work(pending)
             finally:

@@ -73,7 +73,7 @@ class SparseCanonical:
 
 
 def _settle(
-    sides: list["_Side"], scores: list[np.ndarray], dual: Callable[[int], np.ndarray], tol: float, most: int
+    sides: list[_Side], scores: list[np.ndarray], dual: Callable[[int], np.ndarray], tol: float, most: int
 ) -> None:
     """Step on the candidates alone, which brings the next scan closer. Only a scan can end a fit."""
     columns = [side.rows.standardise(side.view, side.candidates)[0] for side in sides]

@@ -73,7 +73,7 @@ class Pool(NamedTuple):
     gram: np.ndarray  # (room, views, room): their products, laid out so that small working sets touch little memory
 
     @classmethod
-    def empty(cls, sizes: list[int], rows: int, buffers: Buffers) -> "Pool":
+    def empty(cls, sizes: list[int], rows: int, buffers: Buffers) -> Pool:
         views, room = len(sizes), _padded.py_func(max(sizes))
         return cls(
             columns=buffers.empty("columns", (views, room, rows)),

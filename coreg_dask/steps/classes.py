@@ -32,7 +32,7 @@ class Classification:
     """Of each class's prediction, and last of a constant."""
 
     @classmethod
-    def of(cls, tunings: Mapping[str, Tuning]) -> "Classification":
+    def of(cls, tunings: Mapping[str, Tuning]) -> Classification:
         """The tunings share their subjects and their folds."""
         (predictions, truth), fold = _held_out(list(tunings.values())), next(iter(tunings.values())).held_out.fold
         probability = np.empty(predictions.shape)

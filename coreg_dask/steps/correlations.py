@@ -29,7 +29,7 @@ class FeatureProducts(Single):
         return products | {f"{m}.outcome": each @ rows.outcome(design.outcome)[0] for m, each in enumerate(columns)}
 
 
-def correlate(context: Context, stability: Stability) -> "Correlations | None":
+def correlate(context: Context, stability: Stability) -> Correlations | None:
     if len(stability.views) < 2:
         return None
     features = [stability.ever_selected(view)[:_KEPT] for view in stability.views]
@@ -59,7 +59,7 @@ class Correlations:
     pairs: list[ViewPair]
 
     @classmethod
-    def of(cls, stability: Stability, features: list[np.ndarray], arrays: Arrays) -> "Correlations":
+    def of(cls, stability: Stability, features: list[np.ndarray], arrays: Arrays) -> Correlations:
         views = list(stability.views)
         pairs = combinations(range(len(views)), 2)
         return cls(

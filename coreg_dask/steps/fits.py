@@ -36,7 +36,7 @@ class Coefficients:
     width: int
 
     @classmethod
-    def unpack(cls, arrays: Arrays, view: int, width: int) -> "Coefficients":
+    def unpack(cls, arrays: Arrays, view: int, width: int) -> Coefficients:
         counts, values = arrays["selected"][:, view], arrays[f"coef.{view}"]
         fit = np.arange(len(counts), dtype=np.int32).repeat(counts)
         return cls(fit, arrays[f"features.{view}"], values[:, 0], values[:, 1:], len(counts), width)

@@ -35,7 +35,7 @@ class Offer:
     """The view's leading components."""
 
     @classmethod
-    def of(cls, has: np.ndarray, design: Design, arrays: Arrays) -> "Offer":
+    def of(cls, has: np.ndarray, design: Design, arrays: Arrays) -> Offer:
         """`design` is that of the subjects who have the view."""
         assert design.outcome is not None
         outcome, rows = design.rows().outcome(design.outcome)[0], design.rows()

@@ -51,7 +51,7 @@ class ViewAssociation:
     @classmethod
     def of(
         cls, arrays: Arrays, found: Arrays, subjects: int, method: str, lenders: list[str], binary: bool
-    ) -> "ViewAssociation":
+    ) -> ViewAssociation:
         order, (freedom, family, kinship, weighted) = np.argsort(arrays["feature"]), arrays["covariance"].tolist()
 
         def as_t(z: np.ndarray) -> np.ndarray:
@@ -135,11 +135,11 @@ class Association:
     @classmethod
     def of(
         cls, setup: Setup, fdr: float, draws: int, relatedness: Relatedness, views: dict[str, ViewAssociation]
-    ) -> "Association":
+    ) -> Association:
         few = f"With only {draws} null draws, a lone locus cannot reach a q of {fdr:g}. Use more `null_draws`."
         return cls(setup, fdr, draws, relatedness, views, [few] * (1 / (draws + 1) > fdr))
 
-    def at(self, fdr: float = Settings.fdr) -> "Association":
+    def at(self, fdr: float = Settings.fdr) -> Association:
         """Return the same tests, read at another false discovery rate."""
         check_option("fdr", fdr)
         again = Association.of(self.setup, float(fdr), self.null_draws, self.relatedness, self.views)
@@ -209,7 +209,10 @@ def _region_names(regions: RegionSet, members: csr_array, leads: np.ndarray, pla
     gaps = np.linalg.norm(at[members.indices] - at[leads.repeat(np.diff(members.indptr))], axis=1)
     members.data = (1 + np.nan_to_num(gaps)) ** -8.0
     weights = (members @ regions.members.T + members.shape[1] * regions.members[:, leads].T).tocsr()
-    names, rows = regions.table["region"].astype(str).to_numpy(), map(slice, weights.indptr[:-1], weights.indptr[1:])
+    names, rows = (
+        regions.table["region"].astype(str).to_numpy(),
+        map(slice, weights.indptr[:-1], weights.indptr[1:], strict=True),
+    )
     return [
         "; ".join(names[weights.indices[at][np.lexsort((weights.indices[at], -weights.data[at]))]]) or None
         for at in rows

@@ -83,7 +83,7 @@ def _halves(outcome: np.ndarray, training: np.ndarray) -> np.ndarray:
     )
 
 
-def nest(context: Context) -> "Nested":
+def nest(context: Context) -> Nested:
     grid, design, model = Grid.of(context.model, context.settings), context.design, context.model
     fold = deal_folds(design, grid.folds(context.settings.folds, design))
     arrays = context.execute("nested", OuterFolds(grid, fold))
@@ -128,7 +128,7 @@ class Nested:
     warnings: list[str]
 
     @classmethod
-    def of(cls, setup: Setup, arrays: Arrays, held_out: HeldOut, scores: dict[str, float]) -> "Nested":
+    def of(cls, setup: Setup, arrays: Arrays, held_out: HeldOut, scores: dict[str, float]) -> Nested:
         classes = margins = table = None
         if "margins" in arrays:
             classes, margins = (arrays[name][np.argsort(by_fold(held_out.fold))] for name in ("classes", "margins"))

@@ -45,7 +45,7 @@ def around(point: Point) -> list[Point]:
     return [Point(point.gamma, lam) for lam in dict.fromkeys(lams)]
 
 
-def trace_path(context: Context, points: list[Point]) -> "StabilityPath":
+def trace_path(context: Context, points: list[Point]) -> StabilityPath:
     job = PathFits(context.model, points, context.settings.scheme, context.settings.resamples)
     return StabilityPath.of(context.setup, points, context.execute("path", job))
 
@@ -80,7 +80,7 @@ class StabilityPath:
     warnings: list[str]
 
     @classmethod
-    def of(cls, setup: Setup, points: list[Point], arrays: Arrays) -> "StabilityPath":
+    def of(cls, setup: Setup, points: list[Point], arrays: Arrays) -> StabilityPath:
         views = {}
         for m, (view, meta) in enumerate(setup.metas.items()):
             chosen = Coefficients.unpack(arrays, m, meta.width).matrix()

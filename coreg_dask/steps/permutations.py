@@ -113,7 +113,7 @@ def _share_left_in_place(design: Design, sets: list[np.ndarray]) -> float:
     )
 
 
-def permute(context: Context) -> "PermutationTest":
+def permute(context: Context) -> PermutationTest:
     settings, design = context.settings, context.design
     check_exchangeable(grid := Grid.of(context.model, settings), context.setup.cohort)
     arrays = context.execute(
@@ -151,7 +151,7 @@ class PermutationTest:
     warnings: list[str]
 
     @classmethod
-    def of(cls, setup: Setup, statistic: str, values: np.ndarray, convergence: Convergence) -> "PermutationTest":
+    def of(cls, setup: Setup, statistic: str, values: np.ndarray, convergence: Convergence) -> PermutationTest:
         """`values` has the observed statistic first."""
         signed = -values if statistic == "rss" else values
         p_value, warnings = float(np.mean(signed >= signed[0] - 1e-9)), convergence.warnings("the permutations")

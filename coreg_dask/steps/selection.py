@@ -34,7 +34,7 @@ class Selection:
     """In the order of `region_sets`."""
 
     @classmethod
-    def of(cls, stability: Stability, rule: SelectionRule, region_sets: Sequence[RegionSet] = ()) -> "Selection":
+    def of(cls, stability: Stability, rule: SelectionRule, region_sets: Sequence[RegionSet] = ()) -> Selection:
         views, thresholds = stability.frequencies, stability.thresholds(rule=rule)
         if wrong := [least for least in thresholds.values() if not 0 < least <= 1]:
             raise InputError(f"A threshold lies above 0 and up to 1, and {type(rule).__name__} gave {wrong[0]}.")
@@ -52,7 +52,7 @@ class Selection:
             region_scores=[],
         ).with_regions(region_sets)
 
-    def with_regions(self, added: Sequence[RegionSet]) -> "Selection":
+    def with_regions(self, added: Sequence[RegionSet]) -> Selection:
         """Score further regions. A view has one set of each kind, so a new set takes the place of its like."""
         scored = {
             (each.view, each.kind): (each, old) for each, old in zip(self.region_sets, self.region_scores, strict=True)

@@ -70,7 +70,7 @@ class Convergence:
     unconverged: int
 
     @classmethod
-    def of(cls, converged: np.ndarray) -> "Convergence":
+    def of(cls, converged: np.ndarray) -> Convergence:
         return cls(converged.size, int(np.count_nonzero(~converged)))
 
     def warnings(self, step: str) -> list[str]:

@@ -86,12 +86,12 @@ def _scores(workspace: Workspace, rows: Rows, solution: Solution) -> np.ndarray:
     return np.hstack(parts)
 
 
-def refit(context: Context, point: Point, tuned: Point | None = None, name: str = "refits") -> "Stability":
+def refit(context: Context, point: Point, tuned: Point | None = None, name: str = "refits") -> Stability:
     job = Refits(context.model, point, tuned or point, context.settings.scheme, context.settings.resamples)
     return Stability.of(context.setup, context.model, point, context.execute(name, job))
 
 
-def refit_lasso(context: Context, tuning: Tuning, resampled: Point) -> "Stability | None":
+def refit_lasso(context: Context, tuning: Tuning, resampled: Point) -> Stability | None:
     """Refit the lasso on the same resamples, where the model is one that it can be compared with."""
     model, point, design = context.model, tuning.point, context.design
     if design.outcome is None or (lasso := model.lasso(point)) is None:
@@ -156,7 +156,7 @@ class Stability:
     warnings: list[str]
 
     @classmethod
-    def of(cls, setup: Setup, model: Model, point: Point, arrays: Arrays) -> "Stability":
+    def of(cls, setup: Setup, model: Model, point: Point, arrays: Arrays) -> Stability:
         views = {
             view: ViewFits(
                 **vars(Coefficients.unpack(arrays, m, meta.width)),

@@ -33,7 +33,7 @@ class Grid:
     lams: Sequence[Sequence[float]] | None
 
     @classmethod
-    def of(cls, model: Model, settings: Settings) -> "Grid":
+    def of(cls, model: Model, settings: Settings) -> Grid:
         gammas = settings.gamma or model.default_gammas(len(settings.views), settings.outcome is not None)
         return cls(model, gammas, settings.lam)
 
@@ -165,7 +165,7 @@ def _still_improves(trials: Sequence[Trial], at: int) -> bool:
     return any(gain > _NOTICEABLE * trial.scores[f"{name}_se"] for name, gain in gains.items())
 
 
-def tune(context: Context) -> "Tuning":
+def tune(context: Context) -> Tuning:
     grid = Grid.of(context.model, context.settings)
     trials = search(context.execute, context.design, grid, grid.folds(context.settings.folds, context.design))
     chosen, lowest = choose(trials), best(trials)
@@ -217,7 +217,7 @@ class Tuning:
     @classmethod
     def of(
         cls, setup: Setup, trials: Sequence[Trial], chosen: int, best: int, on_edge: bool, weights: np.ndarray
-    ) -> "Tuning":
+    ) -> Tuning:
         unconverged, held_out = np.array([trial.unconverged for trial in trials]), trials[chosen].held_out
         warnings = Convergence(len(trials) * held_out.folds, int(unconverged.sum())).warnings("cross-validation")
         if on_edge:
@@ -264,7 +264,7 @@ class Tuning:
         return pd.Series(self.held_out.fold, self.setup.cohort.subjects, name="fold")
 
     @property
-    def best_model(self) -> "MultiView":
+    def best_model(self) -> MultiView:
         from coreg_dask.estimators.catalogue import tuned_estimator  # Workers have no need of scikit-learn.
 
         return tuned_estimator(self.setup.settings, self.point, tuple(self.view_weights.tolist()))

@@ -53,7 +53,7 @@ def exists(address: str) -> bool:
     fs, path = filesystem(address)
     try:
         fs.info(path)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return False
     except Exception as error:  # Each back end has its own classes for bad credentials and unreachable hosts.
         raise StoreError(f"Cannot reach {address}: {error}") from error

@@ -100,5 +100,5 @@ def names_in(folder: str) -> set[str]:
         fs, root = filesystem(folder)
         try:
             return {path.rpartition("/")[2] for path in fs.ls(root, detail=False)}
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return set()

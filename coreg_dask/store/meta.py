@@ -64,12 +64,12 @@ class ViewMeta:
         """One row per feature, in the view's order, indexed by its unique name."""
         return self._features if isinstance(self._features, pd.DataFrame) else self._features()
 
-    def part(self, kept: np.ndarray, filters: Iterable[str]) -> "ViewMeta":
+    def part(self, kept: np.ndarray, filters: Iterable[str]) -> ViewMeta:
         """Describe the flagged features alone."""
         features = self.features[kept]
         return ViewMeta(self.kind, len(features), features, self.geometry, self.dropped, [*self.filters, *filters])
 
-    def differences(self, other: "ViewMeta") -> list[str]:
+    def differences(self, other: ViewMeta) -> list[str]:
         """Name what the two describe differently, such as "allele", "position" or "geometry"."""
         ours, theirs = (each.features.reset_index(names="name", allow_duplicates=True) for each in (self, other))
         changed = [str(name) for name in dict.fromkeys([*ours, *theirs]) if not same_column(ours, theirs, name)]

@@ -8,7 +8,7 @@ attribute. So renaming a field changes the run format.
 from collections.abc import Collection, Mapping
 from dataclasses import fields, is_dataclass
 from types import NoneType, UnionType
-from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,6 @@ import zarr
 from scipy.sparse import csr_array
 
 from coreg_dask.store.checked import member, read_array, read_frame, write_array, write_frame
-
-T = TypeVar("T")
 
 
 def write_record(
@@ -65,7 +63,7 @@ def _write_child(group: zarr.Group, name: str, value: Any, labels: Mapping[str, 
             write_record(collection, key, each, labels=labels)
 
 
-def read_record(parent: zarr.Group, name: str, record_type: type[T], **given: Any) -> T:
+def read_record[T](parent: zarr.Group, name: str, record_type: type[T], **given: Any) -> T:
     """`given` has the fields that were left out."""
     group = member(parent, name)
     attributes = group.attrs.asdict()

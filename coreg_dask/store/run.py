@@ -1,7 +1,7 @@
 """`run.zarr`: a run's inputs, and the records of its steps. Only the run's owner writes it."""
 
 from collections.abc import Collection, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 
@@ -14,8 +14,6 @@ from coreg_dask.store.records import read_record, write_record
 
 RUN_VERSION = 2
 _MANIFEST = "coreg_dask_run"
-
-T = TypeVar("T")
 
 
 class RunStore:
@@ -40,7 +38,7 @@ class RunStore:
     @classmethod
     def create(
         cls, address: str, manifest: dict[str, Any], tables: Mapping[str, pd.DataFrame], metas: Mapping[str, ViewMeta]
-    ) -> "RunStore":
+    ) -> RunStore:
         """The manifest is written last, so a store without one holds nothing of worth."""
         manifest = {"version": RUN_VERSION, "views": list(metas), "records": {}, "outputs": {}, **manifest}
         with accessing("write", address):
@@ -59,7 +57,7 @@ class RunStore:
     def metas(self) -> dict[str, ViewMeta]:
         return {name: ViewMeta.read(member(self.root, f"inputs/views/{name}")) for name in self.manifest["views"]}
 
-    def record(self, name: str, record_type: type[T], **given: Any) -> T | None:
+    def record[T](self, name: str, record_type: type[T], **given: Any) -> T | None:
         """Read a record, or return None if the run has none of that name."""
         path = self.manifest["records"].get(name)
         with accessing("read", self.address):

@@ -43,12 +43,12 @@ class Kept:
         return {**self.options, "resolved": {**whole, "subjects": _packed(self.subjects), "features": features}}
 
     @classmethod
-    def read(cls, resolved: Mapping[str, Any], options: Mapping[str, Any]) -> "Kept":
+    def read(cls, resolved: Mapping[str, Any], options: Mapping[str, Any]) -> Kept:
         features = {view: _unpacked(text) for view, text in resolved["features"].items()}
         given = {name: list(texts) for name, texts in options.items() if texts}
         return cls(_unpacked(resolved["subjects"]), features, given, list(resolved["views"]), resolved["fingerprint"])
 
-    def then(self, further: "Kept") -> "Kept":
+    def then(self, further: Kept) -> Kept:
         """Apply a further selection, whose flags are for what this one keeps."""
         features = dict(self.features)
         for view, flags in further.features.items():

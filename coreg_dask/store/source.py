@@ -104,7 +104,7 @@ class StoredSource(ViewSource):
             batch = numbers[first : first + at_once]
             whole = [None] * len(batch)
             answers = fs.cat_ranges([f"{root}/{self._key(n)}" for n in batch], whole, whole, on_error="return")
-            yield from map(self._decode, batch, answers)
+            yield from map(self._decode, batch, answers, strict=True)
 
     def _key(self, number: int) -> str:
         return f"views/{self.name}/values/c/{number}/0"

@@ -23,7 +23,7 @@ class HeldView(NamedTuple):
     """Where it is stored, if that holds its checksums."""
 
     @classmethod
-    def read(cls, address: str, name: str, group: zarr.Group) -> "HeldView":
+    def read(cls, address: str, name: str, group: zarr.Group) -> HeldView:
         values = member(group, "values")
         width, subjects = values.shape
         source = StoredSource(address, name, subjects, width, np.dtype(values.dtype.name), values.chunks[0])
@@ -37,7 +37,7 @@ class HeldView(NamedTuple):
             return (checksum(block) for _, block in self.source.blocks())
         return read_array(self.group, "checksum").tolist()
 
-    def part(self, subjects: np.ndarray, features: np.ndarray | None = None) -> "HeldView":
+    def part(self, subjects: np.ndarray, features: np.ndarray | None = None) -> HeldView:
         """Keep the flagged subjects, and the flagged features or else all."""
         families = None if self.families is None else self.families[subjects]
         return HeldView(subset(self.source, subjects, features), self.subjects[subjects], families)
