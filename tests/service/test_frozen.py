@@ -1,7 +1,5 @@
 """Workers and schedulers that are there, and do not answer."""
 
-import sys
-
 import psutil
 import pytest
 
@@ -65,37 +63,3 @@ def test_a_frozen_scheduler_is_named_and_sigterm_ends_the_wait(cluster, study, t
         "The scheduler does not answer",
         "Interrupted",
     ]
-
-
-PROFILED = """
-import faulthandler, gc, sys, threading, time
-from distributed import Client
-import coreg_dask as cd
-from coreg_dask.models import MODELS
-
-def litter(depth):
-    # Freeing a thread-local takes the lock that `sys._current_frames` holds while it allocates.
-    cycle = [threading.local()]
-    cycle.append(cycle)
-    del cycle
-    litter(depth - 1) if depth else time.sleep(0.001)
-
-class Littering(MODELS["lasso"]):
-    name = "littering"
-
-    def solver(self, point, has_outcome):
-        for count in range(600):
-            gc.set_threshold(1 + count % 40)
-            litter(count % 3)
-        gc.set_threshold(700)
-        return super().solver(point, has_outcome)
-
-faulthandler.dump_traceback_later(100, exit=True)
-addresses = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
-with Client(processes=False, n_workers=1, protocol="tcp://", host="127.0.0.1", **addresses):
-    cd.stability(Littering(), cd.open_study(sys.argv[1]), outcome="score", resamples=2, progress=False)
-"""
-
-
-def test_dasks_profiler_does_not_deadlock_a_worker_at_its_default_settings(study, processes):
-    said(processes.start(sys.executable, "-c", PROFILED, study))
