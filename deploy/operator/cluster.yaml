@@ -21,7 +21,8 @@ spec:
       containers:
         - name: scheduler
           image: &image coreg-dask:0.2.0
-          args: [dask, scheduler, --protocol=tls, --port=8786, --no-dashboard, "--dashboard-address=:8787"]
+          args: [dask, scheduler, --preload=coreg_dask.cluster, --protocol=tls, --port=8786, --no-dashboard,
+                 "--dashboard-address=:8787"]
           env:
             - &encryption {name: DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION, value: "True"}
             - &authority {name: DASK_DISTRIBUTED__COMM__TLS__CA_FILE, value: /etc/coreg-tls/tls.crt}
@@ -73,6 +74,7 @@ spec:
           args:
             - dask
             - worker
+            - --preload=coreg_dask.cluster
             - --name=$(DASK_WORKER_NAME)
             - --no-nanny
             - --nthreads=2

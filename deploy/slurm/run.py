@@ -29,7 +29,7 @@ options = parser.parse_args()
 # Dask's HTTP routes are outside TLS, and with nothing to spill, a pause would only hold up the work.
 dask.config.set({"distributed.scheduler.http.routes": []})
 prologue = ["export DASK_DISTRIBUTED__WORKER__HTTP__ROUTES='[]' DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE=False"]
-worker = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+worker = ["--preload=coreg_dask.cluster", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 if options.interface:
     worker += ["--interface", options.interface]
 

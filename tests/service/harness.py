@@ -171,7 +171,9 @@ class Cluster:
         self.env = tls_settings(self.security, processes.folder / f"tls-{port}")
         self.worker_env = self.env | gate.env
         places = "--host", self.address, "--dashboard-address", "127.0.0.1:0", "--no-dashboard"
-        self.scheduler = processes.serve(port, "dask", "scheduler", *places, env=self.env)
+        self.scheduler = processes.serve(
+            port, "dask", "scheduler", "--preload=coreg_dask.cluster", *places, env=self.env
+        )
         self.client = Client(self.address, security=self.security, set_as_default=False)
 
     def add_workers(self, count=1, *flags, env=None):

@@ -17,6 +17,7 @@ spec:
           args:
             - dask
             - scheduler
+            - --preload=coreg_dask.cluster
             - --protocol=tls
             - --host={{ .Values.scheduler.host }}
             - --port={{ .Values.scheduler.port }}

@@ -19,6 +19,7 @@ spec:
           args:
             - dask
             - worker
+            - --preload=coreg_dask.cluster
             - {{ include "coreg.address" . }}
             - --host=$(POD_IP)
             - --no-nanny
