@@ -91,7 +91,7 @@ def test_a_locus_of_voxels_is_connected_and_leaves_a_second_peak_alone():
 def test_a_rare_allele_in_few_cases_gets_about_its_exact_p_value():
     y, x = np.arange(400) < 20, np.isin(np.arange(400), [0, 1, 2, 30, 31, 32, 33, 34])
     z = np.corrcoef(x, y)[0, 1] * 20
-    corrected = stats.norm.sf(without_skew(np.array(z), np.array(stats.skew(x) * stats.skew(y) / 20)))
+    corrected = stats.norm.sf(without_skew(np.array(z), np.array(stats.skew(1.0 * x) * stats.skew(1.0 * y) / 20)))
     exact = stats.hypergeom.sf(2, 400, 20, 8)
     assert stats.norm.sf(z) < exact / 100 and exact / 3 < corrected < 3 * exact
 

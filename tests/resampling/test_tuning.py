@@ -50,7 +50,7 @@ def test_logistic_scores_are_those_of_a_plain_loop(client):
     chances, areas, fold = np.empty((2, 100)), [], tuned.folds.to_numpy()
     chances[0] = expit(weighted_by_other_folds(fold, *held_out_parts(model, VIEWS, y, AGE, fold)[:2], y, True))
     for _, training, held, _ in by_hand(model, y, tuned):
-        null = LogisticRegression(C=1e12, tol=1e-10).fit(AGE[training], y[training])
+        null = LogisticRegression(alpha=0, tol=1e-10).fit(AGE[training], y[training])
         chances[1, held] = null.predict_proba(AGE[held])[:, 1]
         areas.append(roc_auc_score(y[held], chances[0, held]))
     assert tuned.scores["deviance"] == pytest.approx(2 * log_loss(y, chances[0]))
