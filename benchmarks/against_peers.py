@@ -129,6 +129,8 @@ def coreg(lab):
 
 
 def sparse_cca(lab):
+    if lab.cca_zoo is None:
+        return
     study, lam = lab.study(), SPARSE_LAM
     with one_core(), cluster() as client:
         ours, stable = refits(cd.SparseCCA(lam), study, client)

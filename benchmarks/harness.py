@@ -44,6 +44,8 @@ class Lab:
     """The Python of an environment for adelie and celer, which need numpy 1 and scikit-learn 1.5."""
     release: str | None = None
     """The Python of an environment with the first release."""
+    cca_zoo: str | None = None
+    """The Python of an environment for cca-zoo, which does not import beside scikit-learn 1.10."""
 
     def study(self, shape="paper", seed=SEEDS[0]):
         """`y` carries the planted signal with age and site taken out, and `noise` is `y` shuffled."""
@@ -70,8 +72,9 @@ class Lab:
         return cd.open_study(address)
 
     def peer(self, study, draws, **arguments):
-        """Run `peers.py` on these row weights. None if the peer needs the older environment, and there is none."""
-        if (python := self.older if arguments["name"] in ("adelie", "celer") else sys.executable) is None:
+        """Run `peers.py` on these row weights. None if the peer needs an environment that was not given."""
+        elsewhere = {"adelie": self.older, "celer": self.older, "cca-zoo": self.cca_zoo}
+        if (python := elsewhere.get(arguments["name"], sys.executable)) is None:
             return None
         if not (file := Path(f"{study.address}.npz")).exists():
             first, second = map(np.asfortranarray, matrices(study))

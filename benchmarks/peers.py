@@ -1,6 +1,6 @@
 """The public solvers, each set up as an expert would, on one core.
 
-This file runs as a script, in whichever environment has the solver (two need older libraries), and prints one line of
+This file runs as a script, in whichever environment has the solver (three need older libraries), and prints one line of
 JSON: the seconds for one fit, and the worst optimality by the product's definition, measured outside the timer.
 """
 

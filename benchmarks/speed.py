@@ -31,13 +31,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; all by default")
     parser.add_argument("--older", metavar="PYTHON", help="the Python of an environment with adelie and celer")
+    parser.add_argument("--cca-zoo", metavar="PYTHON", help="the Python of an environment with cca-zoo")
     parser.add_argument("--release", metavar="PYTHON", help="the Python of an environment with release 0.1.0")
     parser.add_argument("--studies", metavar="DIR", type=Path, help="keep the simulated studies here (8 GB)")
     arguments, heading = parser.parse_args(), None
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"there is no section {min(unknown)}")
     with tempfile.TemporaryDirectory() as scratch:
-        lab = Lab((arguments.studies or Path(scratch)).resolve(), arguments.older, arguments.release)
+        folder = (arguments.studies or Path(scratch)).resolve()
+        lab = Lab(folder, arguments.older, arguments.release, arguments.cca_zoo)
         for section in arguments.sections or SECTIONS:
             if heading != (columns := COLUMNS.get(section, ("Work", "Measured", "Target"))):
                 print(f"\n| {' | '.join(heading := columns)} |\n|{'---|' * len(columns)}")
