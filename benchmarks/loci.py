@@ -40,7 +40,10 @@ def voxels(lab):
             lambda: timed(lambda: cd.associate(study, **options))[0],
             lambda: timed(lambda: permuted_ols(y, maps, n_perm=999, random_state=0))[0],
         )
-    yield "Loci of voxels at the paper's size, 999 null draws", beside(pair, "nilearn's `permuted_ols`"), "40"
+        draws = np.ones((999, len(y)), np.float32)
+        bare = timed(lambda: draws @ maps, 3)[0]
+    measured = f"{beside(pair, "nilearn's `permuted_ols`")}; the bare float32 product takes {span(bare)}"
+    yield "Loci of voxels at the paper's size, 999 null draws", measured, "40"
 
 
 def mice(lab):

@@ -1,6 +1,8 @@
 """Where a fit's time goes, on one core and with no cluster."""
 
 from contextlib import ExitStack
+from functools import partial
+from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import numpy as np
@@ -20,14 +22,16 @@ from benchmarks.harness import (
     scaled_model,
     timed,
 )
+from coreg_dask.analysis import pipeline
 from coreg_dask.analysis.options import prepare
-from coreg_dask.analysis.pipeline import begin
 from coreg_dask.resampling.jobs import Workspace, batches, join
+from coreg_dask.runs.outputs import Update
 from coreg_dask.solvers import alternating, scan, sparse_canonical, turns
 from coreg_dask.solvers.batch import Solution
 from coreg_dask.solvers.columns import Columns
 from coreg_dask.solvers.rows import Rows
 from coreg_dask.solvers.sharing import NO_HELPERS
+from coreg_dask.steps.population import Population
 from coreg_dask.steps.stability import refit
 from coreg_dask.steps.tuning import Grid, tune
 
@@ -37,16 +41,24 @@ PARTS = {
     "Descent": [(turns, "descend"), (sparse_canonical._Side, "update_candidates")],
 }
 COLUMNS = "Work", "ms for a fit", *PARTS, "Other"
+RUN_PARTS = {
+    "Reading, ancestry and kinship": [(Population, "cohort")],
+    "Loci": [(pipeline, "associate_views"), (pipeline, "link_loci")],
+    "Tuning": [(pipeline, "tune")],
+    "Refits": [(pipeline, "refit"), (pipeline, "refit_lasso")],
+    "Tables and report": [(Update, "__init__")],
+}
+RUN_COLUMNS = "A whole run", "Seconds", *RUN_PARTS, "Other"
 
 
-def profile(call):
-    """The seconds that a call takes, its fits, and the seconds in each of `PARTS`, where only the outermost counts."""
-    spent, within = dict.fromkeys(PARTS, 0.0), []
+def profile(call, parts=PARTS):
+    """The seconds that a call takes, its fits, and the seconds in each part, where only the outermost counts."""
+    spent, within = dict.fromkeys(parts, 0.0), []
 
     def clocked(part, function):
-        def wrapper(*arguments):
+        def wrapper(*arguments, **options):
             within.append(part)
-            seconds, result = timed(lambda: function(*arguments))
+            seconds, result = timed(lambda: function(*arguments, **options))
             within.pop()
             spent[part] += 0 if within else seconds
             return result
@@ -56,7 +68,7 @@ def profile(call):
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))
         fits = stack.enter_context(patch.object(Solution, "__init__", autospec=True, side_effect=Solution.__init__))
-        for part, functions in PARTS.items():
+        for part, functions in parts.items():
             for owner, name in functions:
                 stack.enter_context(patch.object(owner, name, clocked(part, getattr(owner, name))))
         return timed(call)[0], fits.call_count, list(spent.values())
@@ -70,7 +82,7 @@ def on_the_spot(study, model, step, outcome="y", helpers=NO_HELPERS, **options):
     def execute(name, job, design):
         return join(job.run(workspace, design, items) for items in batches(job))
 
-    context = begin(choices, study, study.phenotypes(), lambda *data: execute)
+    context = pipeline.begin(choices, study, study.phenotypes(), lambda *data: execute)
     point = Grid.of(choices.model, choices.settings).only_point
     return lambda: tune(context) if step == "tuning" else refit(context, point)
 
@@ -101,7 +113,21 @@ def measure(lab):
     with one_core():
         for work, prepared in works.items():
             whole, fits, parts = profile(prepared())
-            yield work, f"{whole / fits * 1e3:.0f}", *(f"{part / whole:.0%}" for part in (*parts, whole - sum(parts)))
+            yield work, f"{whole / fits * 1e3:.0f}", *shares(whole, parts)
+
+
+def whole_runs(lab):
+    """Default runs on both cores, once the libraries are imported and the kernels loaded."""
+    for work, shape in (("Tiny", "tiny"), ("The paper's size", "paper")):
+        for _ in range(2):
+            with TemporaryDirectory() as folder:
+                options = {"outcome": "score", "covariates": ["age", "site"], "progress": False}
+                whole, _, parts = profile(partial(cd.run, lab.study(shape), folder, **options), RUN_PARTS)
+        yield work, f"{whole:.1f}", *shares(whole, parts)
+
+
+def shares(whole, parts):
+    return [f"{part / whole:.0%}" for part in (*parts, whole - sum(parts))]
 
 
 def refits(study, model, **options):

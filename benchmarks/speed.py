@@ -22,9 +22,10 @@ SECTIONS = {
     "spread": spread.spread,
     "threads": spread.threads,
     "profiles": profiles.measure,
+    "whole_runs": profiles.whole_runs,
     "steps": steps.measure,
 }
-COLUMNS = {"profiles": profiles.COLUMNS, "steps": steps.COLUMNS}
+COLUMNS = {"profiles": profiles.COLUMNS, "whole_runs": profiles.RUN_COLUMNS, "steps": steps.COLUMNS}
 
 
 def main():
