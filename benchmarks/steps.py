@@ -7,14 +7,14 @@ from functools import partial
 import coreg_dask as cd
 from benchmarks.harness import cluster, command, matrices, span, timed
 
-STUDIES = "tiny", "paper", "kg_eur", "tall", "10 x features", "10 x subjects"
-COLUMNS = "Work", "Tiny", "Paper's size", "`kg_eur` LD", "Tall", "10 x features", "10 x subjects"
+STUDIES = "tiny", "paper", "10 x subjects", "10 x features"
+COLUMNS = "Work", "Tiny", "Paper's size", "10 x subjects", "10 x features"
 
 
 def measure(lab):
     columns = [{} for _ in STUDIES]
     for shape, column in zip(STUDIES, columns, strict=True):
-        for work, seconds in _study(lab, lab.study(shape), shape in STUDIES[3:]):
+        for work, seconds in _study(lab, lab.study(shape), shape in STUDIES[2:]):
             print(f"  {shape}: {work}: {span(seconds)}", file=sys.stderr)
             column[work] = seconds
     return [(work, *(span(column[work]) if work in column else "" for column in columns)) for work in columns[0]]
