@@ -89,8 +89,7 @@ def test_a_stored_run_that_is_given_again_keeps_its_choices_and_can_be_extended(
     assert_tables(folder, known)
     longer = cd.run(sample / "study.zarr", folder, **RUN | {"resamples": 8})
     assert longer.stability.point == before.stability.point != longer.tuning.points[0]
-    coefficients = (each.stability.coefficients("snps")[0][:6].toarray() for each in (longer, before))
-    np.testing.assert_allclose(*coefficients, atol=1e-6)  # The stored fits were rounded by another processor.
+    np.testing.assert_allclose(*(each.stability.coefficients("snps")[0][:6].toarray() for each in (longer, before)))
 
 
 def test_reading_an_earlier_format_writes_nothing(tmp_path):
