@@ -34,7 +34,7 @@ def main():
     parser.add_argument("--older", metavar="PYTHON", help="the Python of an environment with adelie and celer")
     parser.add_argument("--cca-zoo", metavar="PYTHON", help="the Python of an environment with cca-zoo")
     parser.add_argument("--release", metavar="PYTHON", help="the Python of an environment with release 0.1.0")
-    parser.add_argument("--studies", metavar="DIR", type=Path, help="keep the simulated studies here (8 GB)")
+    parser.add_argument("--studies", metavar="DIR", type=Path, help="keep the simulated studies here (11 GB)")
     arguments, heading = parser.parse_args(), None
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"there is no section {min(unknown)}")
